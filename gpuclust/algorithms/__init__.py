@@ -1,0 +1,1 @@
+"""Each algorithm, written once over the primitives in `gpuclust.backends.protocol`."""

@@ -1,0 +1,1 @@
+"""The primitives (`protocol`), their two implementations (`cpu`, `cuda`), and the choice between them."""
