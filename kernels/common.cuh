@@ -57,6 +57,12 @@ __device__ __forceinline__ float narrow(double value) {
     return __uint_as_float(sign | (unsigned)rint(fabs(value) * 0x1p149));
 }
 
+// A float64 as the sum of two floats, 48 bits in all. Differences of nearly equal values stay accurate with
+// no float64 arithmetic, which most cards run at 1/64 speed.
+struct alignas(8) Split {
+    float high, low;
+};
+
 // One column of the reference distance. The intrinsics keep the compiler from fusing the multiply and add.
 __device__ __forceinline__ double reference_step(double sum, double x, double y) {
     const double difference = __dsub_rn(x, y);

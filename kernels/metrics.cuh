@@ -5,18 +5,16 @@
 #include "common.cuh"
 #include "ptx.cuh"
 
-// A float64 as the sum of two floats, 48 bits in all. Differences of nearly equal values stay accurate with
-// no float64 arithmetic, which most cards run at 1/64 speed.
-struct alignas(8) Split {
-    float high, low;
-};
-
 __device__ __forceinline__ float difference(float x, float y) { return x - y; }
 __device__ __forceinline__ double difference(double x, double y) { return x - y; }
 __device__ __forceinline__ float difference(Split x, Split y) { return (x.high - y.high) + (x.low - y.low); }
 
 __device__ __forceinline__ double leading_part(double value) { return value; }
 __device__ __forceinline__ float leading_part(Split value) { return value.high; }
+
+// Float64 has no maximum instruction, and fmax would spend several on NaN.
+__device__ __forceinline__ float larger(float a, float b) { return fmax(a, b); }
+__device__ __forceinline__ double larger(double a, double b) { return b > a ? b : a; }
 
 // The float32 forms are single instructions, each within 4u (the logarithm: or 4u absolute).
 __device__ __forceinline__ float quick_sqrt(float value) { return sqrt_approx(value); }
@@ -66,27 +64,31 @@ struct Manhattan : Policy<T> {
 // max |x - y|, within u.
 template <class T>
 struct Chebyshev : Policy<T> {
-    __device__ __forceinline__ void step(T& largest, T x, T y) const { largest = fmax(largest, fabs(x - y)); }
+    __device__ __forceinline__ void step(T& largest, T x, T y) const { largest = larger(largest, fabs(x - y)); }
     static __device__ __forceinline__ T finish(T largest, T) { return largest; }
 };
 
 // (sum (scale |x - y|)^p)^(1/p) / scale. The scale starts as one over the pair's Chebyshev distance, so the
-// largest term is about 1 whatever p is. The root undoes the power's p-fold gain on each term's error.
+// largest term is about 1 whatever p is. The root undoes the power's p-fold gain on each term's error, and
+// Kahan's summation is free beside the logarithm: within (12 + (6 + 9 log2(2d)) / p) u.
 template <class T>
 struct Minkowski : Policy<T> {
     struct Sum {
-        T total, scale;
+        T total, excess, scale;
     };
     static constexpr bool CHEAP_STEP = false;
     T p;
 
     static __device__ __forceinline__ Sum start(T largest) {
         constexpr T LEAST_NORMAL = sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022;
-        return {0, 1 / fmax(largest, LEAST_NORMAL)};
+        return {0, 0, 1 / fmax(largest, LEAST_NORMAL)};
     }
 
     __device__ __forceinline__ void step(Sum& sum, T x, T y) const {
-        sum.total += quick_power(fabs(x - y) * sum.scale, p);
+        const T term = quick_power(fabs(x - y) * sum.scale, p) - sum.excess;
+        const T total = sum.total + term;
+        sum.excess = (total - sum.total) - term;
+        sum.total = total;
     }
 
     static __device__ __forceinline__ T finish(Sum sum, T power) {
@@ -114,3 +116,7 @@ struct Angle : Policy<T> {
         return 2 * atan2(quick_sqrt(sum.apart), quick_sqrt(sum.together));
     }
 };
+
+// Marks a metric whose sums are to be added in two levels, blocks of columns and then their totals.
+template <class Metric>
+struct Folded : Metric {};

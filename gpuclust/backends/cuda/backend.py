@@ -1,0 +1,56 @@
+"""The backend protocol on one CUDA device. Each primitive lives in a module of its own."""
+
+from contextlib import AbstractContextManager
+
+import cupy
+import numpy as np
+
+from gpuclust.backends.cuda import assignment, pairwise, rows, silhouette, sums
+from gpuclust.backends.cuda.coverage import CudaCoverage
+from gpuclust.backends.cuda.lloyd import CudaLloyd
+from gpuclust.backends.cuda.minibatch import CudaMiniBatch
+from gpuclust.backends.cuda.seeding import CudaSeeding
+from gpuclust.backends.protocol import Array
+
+# For kernels loaded later, and the driver's own bookkeeping.
+_HEADROOM_BYTES = 64 * 2**20
+
+
+class CudaBackend:
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        self.name = f"cuda:{ordinal}"
+
+    def activate(self) -> AbstractContextManager[object]:
+        return cupy.cuda.Device(self.ordinal)
+
+    def free_bytes(self) -> int:
+        pool = cupy.get_default_memory_pool()
+        # Freed arrays stay in CuPy's pool, where the driver counts them as used.
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes() - _HEADROOM_BYTES
+        if limit := pool.get_limit():
+            free = min(free, limit - pool.used_bytes())
+        return max(free, 0)
+
+    def upload(self, array: np.ndarray) -> Array:
+        return cupy.asarray(array, order="C")
+
+    def download(self, array: Array) -> np.ndarray:
+        return array.get()
+
+    take = staticmethod(rows.take)
+    extent = staticmethod(rows.extent)
+    scaled = staticmethod(rows.scaled)
+    unit_rows = staticmethod(rows.unit_rows)
+    sphere_points = staticmethod(rows.sphere_points)
+    pairwise = staticmethod(pairwise.pairwise)
+    silhouettes = staticmethod(silhouette.silhouettes)
+    nearest_center = staticmethod(assignment.nearest_center)
+    center_distances = staticmethod(sums.center_distances)
+    total = staticmethod(sums.total)
+    cluster_means = staticmethod(sums.cluster_means)
+    is_relabelling = staticmethod(sums.is_relabelling)
+    lloyd = staticmethod(CudaLloyd)
+    seeding = staticmethod(CudaSeeding)
+    coverage = staticmethod(CudaCoverage)
+    minibatch = staticmethod(CudaMiniBatch)
