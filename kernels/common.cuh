@@ -35,6 +35,15 @@ __device__ __forceinline__ void store_pack(T* address, const Pack<T, N>& pack) {
     *reinterpret_cast<Pack<T, N>*>(address) = pack;
 }
 
+// For global memory that the kernel will not read again, and that should therefore leave the cache first. Unlike a
+// plain store, the compiler never splits this one into single values.
+template <int N, class T>
+__device__ __forceinline__ void stream_pack(T* address, const Pack<T, N>& pack) {
+    static_assert(sizeof(pack) == 16 || sizeof(pack) == 8, "no such store");
+    if constexpr (sizeof(pack) == 16) __stcs(reinterpret_cast<uint4*>(address), reinterpret_cast<const uint4&>(pack));
+    else __stcs(reinterpret_cast<uint2*>(address), reinterpret_cast<const uint2&>(pack));
+}
+
 // Whether every row of a table starts on a 16-byte boundary.
 template <class T>
 __device__ __forceinline__ bool rows_are_aligned(const T* values, int width) {

@@ -28,11 +28,13 @@ constexpr bool IS_MINKOWSKI<Minkowski<Real>> = true;
 // How many blocks must fit on a multiprocessor, which caps a thread's registers at 128, 168 or 255.
 template <class Metric, class Shape>
 __host__ __device__ constexpr int resident_blocks() {
-    constexpr int SUM_WORDS = Shape::X_EACH * Shape::Y_EACH * sizeof(typename Metric::Sum) / 4 * (1 + IS_FOLDED<Metric>);
+    constexpr int LEVELS = IS_FOLDED<Metric> ? 2 : 1;
+    constexpr int SUM_WORDS = LEVELS * Shape::X_EACH * Shape::Y_EACH * sizeof(typename Metric::Sum) / 4;
     constexpr int THREADS = SUM_WORDS <= 48 ? 512 : SUM_WORDS <= 64 ? 384 : 256;
     return (THREADS + Shape::THREADS - 1) / Shape::THREADS;
 }
 
+// What the host says about a distance besides its metric.
 template <class Real>
 struct Formula {
     int width;
@@ -42,7 +44,8 @@ struct Formula {
 
 template <class Shape, class Metric, class Source, class Real>
 __device__ __forceinline__ void add_up(typename Shape::Shared& shared, const Source& x, const Source& y,
-                                       Formula<Real> formula, typename Metric::Sum (&sums)[Shape::X_EACH][Shape::Y_EACH]) {
+                                       Formula<Real> formula,
+                                       typename Metric::Sum (&sums)[Shape::X_EACH][Shape::Y_EACH]) {
     if constexpr (IS_FOLDED<Metric>) {
         // With blocks of f columns a term meets f + d / f roundings instead of d.
         Real totals[Shape::X_EACH][Shape::Y_EACH];

@@ -28,7 +28,7 @@ struct Window {
 
     template <int N>
     __device__ __forceinline__ void store(int row, int column, const Pack<Real, N>& pack) const {
-        if (row < rows && column < columns) store_pack(corner + offset(row, pitch) + column, pack);
+        if (row < rows && column < columns) stream_pack(corner + offset(row, pitch) + column, pack);
     }
 };
 
@@ -46,12 +46,16 @@ __device__ __forceinline__ void store_mirrored(const Real (&distances)[Shape::X_
 
 template <class Shape, class Out, class Read>
 __device__ __forceinline__ void store_one_by_one(Window<Out> window, Read read) {
-    const int column = threadIdx.x % Shape::Y_ROWS;
+    constexpr int ROWS_A_PASS = Shape::THREADS / Shape::Y_ROWS;
+    const int column = threadIdx.x % Shape::Y_ROWS, first = threadIdx.x / Shape::Y_ROWS;
+    if (column >= window.columns) return;
+    Out* address = window.corner + offset(first, window.pitch) + column;
+    const int rows = min(window.rows, Shape::X_ROWS);
 #pragma unroll 8
-    for (int row = threadIdx.x / Shape::Y_ROWS; row < Shape::X_ROWS; row += Shape::THREADS / Shape::Y_ROWS) {
+    for (int row = first; row < rows; row += ROWS_A_PASS, address += offset(ROWS_A_PASS, window.pitch)) {
         const auto distance = read(row, column);
-        if constexpr (sizeof(Out) < sizeof(distance)) window.store(row, column, Pack<Out, 1>{narrow(distance)});
-        else window.store(row, column, Pack<Out, 1>{distance});
+        if constexpr (sizeof(Out) < sizeof(distance)) *address = narrow(distance);
+        else *address = distance;
     }
 }
 
@@ -69,8 +73,8 @@ __global__ void __launch_bounds__(ShapeOf<Metric, NARROW>::Type::THREADS,
     if (mirror && y_first < x_first) return;
 
     Real distances[Shape::X_EACH][Shape::Y_EACH];
-    measure<Shape, Metric>(workspace.slabs, rows_for<Metric>(x, x_first, x_count), rows_for<Metric>(y, y_first, y_count),
-                           Formula<Real>{width, power, fold_columns}, distances);
+    measure<Shape, Metric>(workspace.slabs, rows_for<Metric>(x, x_first, x_count),
+                           rows_for<Metric>(y, y_first, y_count), Formula<Real>{width, power, fold_columns}, distances);
     Shape::for_each_pair([&](int i, int j) { distances[i][j] *= unit; });
 
     const bool twice = !NARROW && mirror && y_first > x_first;
@@ -79,7 +83,7 @@ __global__ void __launch_bounds__(ShapeOf<Metric, NARROW>::Type::THREADS,
     };
     if (matrix && rows_are_aligned(matrix, y_count)) {
         const auto direct = window(matrix, x_first, y_first);
-        for_each_y_run<Shape>(distances, [&](int row, int column, const auto& pack) { direct.store(row, column, pack); });
+        for_each_y_run<Shape>(distances, [&](int i, int j, const auto& pack) { direct.store(i, j, pack); });
         if (twice) store_mirrored<Shape>(distances, window(matrix, y_first, x_first));
         return;
     }

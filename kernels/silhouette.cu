@@ -114,7 +114,8 @@ __global__ void __launch_bounds__(GATHER_THREADS)
                      const unsigned long long* __restrict__ ends, double* summaries, double* within) {
     __shared__ Sheet<double, SIDE, SIDE> sheet;
     const int first_row = (x_first + blockIdx.y) * SIDE, segment = blockIdx.x, lane = threadIdx.x % SIDE;
-    const RowSource<Stored, long long> x = {matrix, first_row, count, order}, y = {matrix, segment * SIDE, count, order};
+    const RowSource<Stored, long long> x = {matrix, first_row, count, order};
+    const RowSource<Stored, long long> y = {matrix, segment * SIDE, count, order};
     const Stored* column = matrix + y.row(lane);
     constexpr int ROWS_A_PASS = GATHER_THREADS / SIDE;
     Stored held[SIDE / ROWS_A_PASS];  // all loads are under way before the first is used

@@ -13,7 +13,8 @@ __device__ __forceinline__ double taylor_series(double r) {
     const double square = __dmul_rn(r, r);
     double value = 1;
 #pragma unroll
-    for (int k = FIRST + 16; k > 0; k -= 2) value = __dsub_rn(1, __dmul_rn(__dmul_rn(square, 1.0 / (k * (k + 1))), value));
+    for (int k = FIRST + 16; k > 0; k -= 2)
+        value = __dsub_rn(1, __dmul_rn(__dmul_rn(square, 1.0 / (k * (k + 1))), value));
     return value;
 }
 

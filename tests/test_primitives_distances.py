@@ -150,6 +150,13 @@ def test_pairwise_at_any_width(backend, metric, dtype):
         check_pairwise(backend, cloud(9, width, dtype), cloud(36, width, dtype, seed=1), metric)
 
 
+@pytest.mark.sanitize
+def test_pairwise_of_wide_float32_rows(backend):
+    X = cloud(36, 400, np.float32)
+    check_pairwise(backend, X, None, EUCLIDEAN)
+    check_pairwise(backend, X, X[:3], EUCLIDEAN)
+
+
 @pytest.mark.parametrize("width", [160, 330, 999, 1000, 5000, 40_000])
 @for_metrics(EUCLIDEAN, SQEUCLIDEAN, MANHATTAN)
 def test_long_float32_sums_keep_their_small_terms(backend, metric, width):

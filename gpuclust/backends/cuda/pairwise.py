@@ -30,7 +30,7 @@ PAIRWISE_TILE = Kernel(
 
 _ROUNDINGS = 1e-5 * 2**24 - 1  # one is left for the products of errors
 # Below this a pair takes less time to measure again than to store, and mirrored stores are more scattered.
-_LEAST_COST_TO_MIRROR = 48
+_LEAST_COST_TO_MIRROR = 40
 
 
 def pairwise(x: Rows, y: Rows | None, metric: Metric, dtype: np.dtype) -> Array:
