@@ -72,8 +72,8 @@ def check_usable(ordinal: int) -> None:
     if capability < LOWEST_COMPUTE_CAPABILITY:
         has, needs = ("{}.{}".format(*version) for version in (capability, LOWEST_COMPUTE_CAPABILITY))
         raise DeviceUnavailableError(
-            f"cuda:{ordinal} ({properties['name'].decode()}) has compute capability {has}, and gpuclust needs "
-            f"{needs} or higher. Use a newer GPU, or pass device='cpu'."
+            f"cuda:{ordinal} ({properties['name'].decode()}) has compute capability {has}, and gpuclust "
+            f"needs {needs} or higher. Use a newer GPU, or pass device='cpu'."
         )
     from gpuclust.backends.cuda.probe import probe
 

@@ -92,11 +92,11 @@ def run_on_device(
 ) -> T:
     """Run `job` on the backend that `device` asks for.
 
-    `operations` roughly counts its multiply-adds, `needed_bytes` is the device memory it wants, and `resident`
-    is the GPU that holds its input, if any. Under "auto" a job that runs out of device memory starts again on
-    the CPU, so it must not have changed anything that a second run depends on.
+    `operations` roughly counts its multiply-adds, `needed_bytes` is the device memory it wants, and
+    `resident` is the GPU that holds its input, if any. Under "auto" a job that runs out of device memory
+    starts again on the CPU, so it must not have changed anything that a second run depends on.
     """
-    device = _resolve(device)
+    device = resolve_device(device)
     if device.startswith("cuda"):
         ordinal = resident if device == "cuda" else int(device.removeprefix("cuda:"))
         return _run(job, _gpu_with_room(ordinal, needed_bytes))
@@ -116,15 +116,17 @@ def run_on_device(
 def _describe_cpu() -> Device:
     import psutil
 
+    from gpuclust.backends.host_memory import free_host_bytes
+
     name = platform.processor() or platform.machine()
     with suppress(OSError):  # on Linux that is only the architecture
         if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             name = model[1]
     memory = psutil.virtual_memory()
-    return Device("cpu", name, memory.total, memory.available)
+    return Device("cpu", name, memory.total, min(memory.available, free_host_bytes()))
 
 
-def _resolve(device: object) -> str:
+def resolve_device(device: object) -> str:
     origin = "device"
     if isinstance(device, str) and device == "auto":
         origin, device = "GPUCLUST_DEVICE", os.environ.get("GPUCLUST_DEVICE", "").strip() or "auto"
