@@ -7,6 +7,10 @@
     shim.h, shim_math.h     CUDA's built-ins; ptx.h replaces kernels/ptx.cuh
     runtime.cpp             schedules one fibre (fibre.h) per CUDA thread; traps.h catches faults
 
+What it cannot see: an overrun that stays inside the array that a view was cut from, an overrun of a static
+shared array through a pointer, a static shared array that lacks `__align__(16)`, and races between blocks,
+which run one after another. Most maths functions are the host's.
+
 GPUCLUST_EMULATOR_SEED picks other orders of threads and blocks. GPUCLUST_EMULATOR_CACHE moves the compiled
 kernels from `.emulator_cache/`. GPUCLUST_EMULATOR_PORTABLE=1 uses the fibres of hosts other than x86-64.
 """
