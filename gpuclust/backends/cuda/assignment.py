@@ -1,0 +1,101 @@
+"""Nearest centres, through tiers of rising precision that hand rows on in lists on the device.
+
+Narrow rows start at the float32 tier, as do all rows without usable tensor cores. No launch depends on
+what an earlier one found, so the host never waits.
+"""
+
+from enum import IntEnum
+
+import cupy
+import numpy as np
+
+from gpuclust.backends.cuda.centers import NARROW_PITCHES, Centers
+from gpuclust.backends.cuda.frame import Frame
+from gpuclust.backends.cuda.halves import CHUNK_COLUMNS, HalfRows, tensor_cores_usable
+from gpuclust.backends.cuda.launch import Kernel
+from gpuclust.backends.cuda.shapes import REALS, striding_blocks
+from gpuclust.backends.protocol import Array, Rows
+
+_HELD_CHUNKS = (1, 2, 4)
+
+ASSIGN_HALF = Kernel("assign_half.cu", "assign_half", _HELD_CHUNKS)
+ASSIGN_TILES = Kernel("assign_float.cu", "assign_tiles", REALS)
+ASSIGN_NARROW = Kernel(
+    "assign_float.cu", "assign_narrow", [(real, pitch) for real in REALS for pitch in NARROW_PITCHES]
+)
+ASSIGN_REFERENCE = Kernel("assign_reference.cu", "assign_reference", REALS)
+
+_FILTER_THREADS, _REFERENCE_THREADS = 128, 256
+_HALF_ROWS, _TILE_ROWS, _NARROW_ROWS, _REFERENCE_ROWS = 128, 64, 512, 8  # that a block takes at a time
+_LENGTH_STRIDE = 32
+
+
+class Tier(IntEnum):
+    """As in kernels/work_lists.cuh."""
+
+    HALF = 0
+    FLOAT = 1
+    REFERENCE = 2
+    PAIR = 3
+
+
+def first_tier(width: int) -> Tier:
+    return Tier.HALF if width > NARROW_PITCHES[-1] and tensor_cores_usable() else Tier.FLOAT
+
+
+def upload_centers(centers: np.ndarray, frame: Frame) -> Centers:
+    return Centers.upload(centers, frame, with_halves=first_tier(centers.shape[1]) == Tier.HALF)
+
+
+class Assigner:
+    """Labels the rows of one table, for one set of centres after another."""
+
+    def __init__(self, values: Array, frame: Frame) -> None:
+        count, width = values.shape
+        self._values, self._frame = values, frame
+        self._is_narrow = width <= NARROW_PITCHES[-1]
+        self.first_tier = first_tier(width)
+        self._halves = HalfRows.of(values, frame) if self.first_tier == Tier.HALF else None
+        self.list_lengths = cupy.empty((len(Tier), _LENGTH_STRIDE), np.int32)
+        self.list_storage = cupy.empty((2 if self._is_narrow else 4) * count, np.int32)
+
+    def label_all(self, centers: Centers) -> Array:
+        labels = cupy.empty(len(self._values), np.int32)
+        self.list_lengths.fill(0)
+        self._run_tiers(centers, labels, None, every_row=True)
+        return labels
+
+    def label_listed(self, centers: Centers, labels: Array, gaps: Array) -> None:
+        """Renew the labels and gaps of the rows in the first tier's list. The other lists must be empty."""
+        self._run_tiers(centers, labels, gaps, every_row=False)
+
+    def _run_tiers(self, centers: Centers, labels: Array, gaps: Array | None, every_row: bool) -> None:
+        count, width = self._values.shape
+        dtype, k = self._values.dtype, centers.n_clusters
+        outputs = self.list_lengths, self.list_storage, labels, gaps
+
+        if self._halves is not None:
+            chunks = next((held for held in _HELD_CHUNKS if held * CHUNK_COLUMNS >= width), _HELD_CHUNKS[-1])
+            rows = *self._halves, count, width, centers.frame
+            blocks = striding_blocks(count, _HALF_ROWS, 12)
+            ASSIGN_HALF[chunks](
+                blocks, _FILTER_THREADS, *rows, centers.halves, centers.summaries, k, every_row, *outputs
+            )
+            every_row = False
+
+        kernel = ASSIGN_NARROW[dtype, centers.pitch] if self._is_narrow else ASSIGN_TILES[dtype]
+        rows = self._values, count, width, self._frame.for_rows
+        blocks = striding_blocks(count, _NARROW_ROWS if self._is_narrow else _TILE_ROWS, 24)
+        kernel(blocks, _FILTER_THREADS, *rows, centers.images, centers.summaries, k, every_row, *outputs)
+
+        rows = self._values, count, width, centers.frame
+        blocks = striding_blocks(count, _REFERENCE_THREADS if self._is_narrow else _REFERENCE_ROWS, 4)
+        ASSIGN_REFERENCE[dtype](
+            blocks, _REFERENCE_THREADS, *rows, centers.values, centers.transposed, k, *outputs
+        )
+
+
+def nearest_center(x: Rows, centers: np.ndarray) -> Array:
+    frame = Frame.of(x)
+    on_device = upload_centers(centers, frame)
+    return Assigner(x.values, frame).label_all(on_device)

@@ -1,0 +1,85 @@
+// How a filter keeps a row's leading centres, and what it does with them.
+//
+// A key is a float32 score whose last four bits number the centre within a group, so integer minima find the best
+// score and its centre at once. Scores are squares: if rounding makes some negative, they still come before all
+// others, and count as zero. Several threads may share a row's centres. Each reports its best centre and a bound
+// on its others, which together name the row's two best centres unless one thread had both.
+#pragma once
+#include "work_lists.cuh"
+
+constexpr int INDEX_MASK = 15;
+constexpr int NO_KEY = 0x7b800000;  // 2^120
+
+__device__ __forceinline__ int make_key(float score, int index) {
+    return (__float_as_int(score) & ~INDEX_MASK) | index;
+}
+
+__device__ __forceinline__ float key_score(int key) { return __int_as_float(max(key, 0)); }
+
+struct alignas(16) Report {
+    int key, label, others;
+};
+
+// One thread's two least keys for one row.
+struct Leaders {
+    int best = NO_KEY, second = NO_KEY, group = 0;
+
+    // Takes a group's N scores, given by score(index), two at a time: that needs five operations and not six.
+    template <int N, class Score>
+    __device__ __forceinline__ void take(int from_group, Score score) {
+        static_assert(N % 2 == 0 && N <= INDEX_MASK + 1, "the index must fit");
+        const int before = best;
+#pragma unroll
+        for (int index = 0; index < N; index += 2) {
+            const int a = make_key(score(index), index), b = make_key(score(index + 1), index + 1);
+            second = min(min(second, max(a, b)), max(best, min(a, b)));
+            best = min(best, min(a, b));
+        }
+        if (best != before) group = from_group;
+    }
+
+    __device__ __forceinline__ int index() const { return best & INDEX_MASK; }
+    __device__ __forceinline__ Report report(int label) const { return {best, label, second}; }
+};
+
+struct Podium {
+    int first = NO_KEY, second = NO_KEY, rest = NO_KEY;  // `rest` bounds every centre but the two named
+    int winner = 0, rival = 0;
+
+    __device__ __forceinline__ void add(const Report& report) {
+        rest = min(min(rest, report.others), max(second, report.key));
+        if (report.key < first) {
+            second = first, rival = winner;
+            first = report.key, winner = report.label;
+        } else if (report.key < second) {
+            second = report.key, rival = report.label;
+        }
+    }
+};
+
+// Where a filter's results go.
+struct Verdicts {
+    WorkLists lists;
+    Tier next;
+    int k;
+    int* labels;
+    float* gaps;  // for each row, at most its centre's lead over all others; or null
+
+    // gap_to(key) is at most the winner's lead over any centre with that key or a larger one. The whole warp must
+    // call this; a lane without a row passes a negative one.
+    template <class Gap>
+    __device__ __forceinline__ void give(int row, const Podium& podium, Gap gap_to) const {
+        const float gap = gap_to(min(podium.second, podium.rest)), gap_to_rest = gap_to(podium.rest);
+        const bool open = row >= 0 && !(gap > 0);
+        const bool paired = open && gap_to_rest > 0 && podium.rival < k;
+        if (row >= 0 && (paired || !open)) {
+            labels[row] = podium.winner;
+            if (gaps) gaps[row] = paired ? gap_to_rest : gap;
+        }
+        if (!__any_sync(ALL_LANES, open)) return;
+        const int pair_place = claim_place(lists.length(PAIR_TIER), paired);
+        const int next_place = claim_place(lists.length(next), open && !paired);
+        if (paired) store_pack<2>(lists.pair(pair_place), {{row, podium.rival}});
+        else if (open) lists.rows(next)[next_place] = row;
+    }
+};
