@@ -1,0 +1,51 @@
+"""The CPU backend: the protocol's primitives over NumPy arrays."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sums, tree_sum
+from gpuclust.backends.cpu.coverage import CpuCoverage
+from gpuclust.backends.cpu.lloyd import CpuLloyd
+from gpuclust.backends.cpu.minibatch import CpuMiniBatch
+from gpuclust.backends.cpu.seeding import CpuSeeding
+from gpuclust.backends.host_memory import free_host_bytes
+
+
+class CpuBackend:
+    name = "cpu"
+
+    free_bytes = staticmethod(free_host_bytes)
+    extent = staticmethod(rows.extent)
+    unit_rows = staticmethod(rows.unit_rows)
+    sphere_points = staticmethod(rows.sphere_points)
+    pairwise = staticmethod(pairwise.pairwise)
+    silhouettes = staticmethod(silhouette.silhouettes)
+    nearest_center = staticmethod(assignment.nearest_center)
+    center_distances = staticmethod(reference.center_distances)
+    total = staticmethod(tree_sum.total)
+    cluster_means = staticmethod(sums.cluster_means)
+    lloyd = staticmethod(CpuLloyd)
+    seeding = staticmethod(CpuSeeding)
+    coverage = staticmethod(CpuCoverage)
+    minibatch = staticmethod(CpuMiniBatch)
+
+    def activate(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def upload(self, array: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(array) if array.flags.aligned else array.copy()
+
+    def download(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def take(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return values.take(indices, axis=0)
+
+    def scaled(self, values: np.ndarray, exponent: int) -> np.ndarray:
+        return np.ldexp(values, exponent, dtype=np.float64)
+
+    def is_relabelling(self, labels: np.ndarray, others: np.ndarray, n_clusters: int) -> bool:
+        renamed = np.empty(n_clusters, np.int32)
+        renamed[labels] = others
+        return bool((renamed[labels] == others).all())

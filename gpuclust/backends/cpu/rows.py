@@ -1,0 +1,89 @@
+"""Passes over single rows: their extent, and the forms that cosine and haversine work on."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu.jit import kernel
+from gpuclust.backends.cpu.pointers import at, frozen, pointers
+from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, workers_for
+from gpuclust.backends.protocol import Extent
+
+_TASK_VALUES = 2**16
+_WORK_PER_VALUE = 8
+
+
+class _Scan(NamedTuple):
+    bits: Any  # the values as unsigned integers, which order magnitudes, infinity and NaN alike
+    count: int
+    magnitude_mask: Any
+    extremes: Any  # for each task, the largest magnitude and the smallest above zero, less one
+
+
+@kernel
+def _scan(board: np.ndarray, worker: int, arguments: _Scan) -> None:
+    job, word = pointers(arguments), arguments.bits.dtype.type
+    task = next_task(pointers(board), worker, FIRST_TASK)
+    while task >= 0:
+        bits, largest, smallest = at(job.bits, task * _TASK_VALUES), word(0), job.magnitude_mask
+        for i in range(min(_TASK_VALUES, job.count - task * _TASK_VALUES)):
+            magnitude = word(bits[i] & job.magnitude_mask)
+            largest, smallest = max(largest, magnitude), min(smallest, word(magnitude - word(1)))
+        job.extremes[2 * task], job.extremes[2 * task + 1] = largest, smallest
+        task = next_task(pointers(board), worker, task)
+
+
+def extent(values: np.ndarray) -> Extent:
+    word = np.uint32 if values.dtype == np.float32 else np.uint64
+    n_tasks = -(-values.size // _TASK_VALUES)
+    mask = word(2 ** (8 * values.itemsize - 1) - 1)
+    job = _Scan(frozen(values.reshape(-1).view(word)), values.size, mask, np.empty((n_tasks, 2), word))
+    Team(_scan, job, workers_for(values.size * _WORK_PER_VALUE)).run(n_tasks, _TASK_VALUES * _WORK_PER_VALUE)
+    largests, smallests = job.extremes.T.tolist()
+    largest, smallest = np.array([max(largests), min(smallests) + 1], word).view(values.dtype).tolist()
+    return Extent(largest, smallest if largest else math.inf)
+
+
+class _Normalising(NamedTuple):
+    table: Any
+    width: int
+    n_rows: int
+    task_rows: int
+    out: Any
+
+
+@kernel
+def _normalise(board: np.ndarray, worker: int, job: _Normalising) -> None:
+    job = pointers(job)
+    task = next_task(pointers(board), worker, FIRST_TASK)
+    while task >= 0:
+        for index in range(task * job.task_rows, min((task + 1) * job.task_rows, job.n_rows)):
+            row, unit = at(job.table, index * job.width), at(job.out, index * (job.width + 1))
+            largest = squares = 0.0
+            for column in range(job.width):
+                largest = max(largest, abs(row[column]))
+            exponent = -math.frexp(largest)[1]
+            half, rest = math.ldexp(1.0, exponent // 2), math.ldexp(1.0, exponent - exponent // 2)
+            for column in range(job.width):
+                unit[column] = row[column] * half * rest  # in two steps, as the whole power may overflow
+                squares += unit[column] * unit[column]
+            length = math.sqrt(squares) if largest else 1.0
+            for column in range(job.width):
+                unit[column] /= length
+            unit[job.width] = largest == 0
+        task = next_task(pointers(board), worker, task)
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    n_rows, width = values.shape
+    task_rows, row_work = -(-_TASK_VALUES // width), 1000 + 200 * width
+    job = _Normalising(frozen(values), width, n_rows, task_rows, np.empty((n_rows, width + 1)))
+    Team(_normalise, job, workers_for(n_rows * row_work)).run(-(-n_rows // task_rows), task_rows * row_work)
+    return job.out
+
+
+def sphere_points(values: np.ndarray) -> np.ndarray:
+    latitude, longitude = values.astype(np.float64).T
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])

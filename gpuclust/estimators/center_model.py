@@ -1,0 +1,217 @@
+"""What `KMeans` and `MiniBatchKMeans` share: how they start, and everything done with fitted centres."""
+
+import math
+import warnings
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.algorithms.problem import Problem
+from gpuclust.algorithms.progress import Progress
+from gpuclust.algorithms.seeding import SEEDERS
+from gpuclust.algorithms.weights import Weights
+from gpuclust.backends.device_arrays import cuda_ordinal, to_host
+from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Metric
+from gpuclust.estimators import handoff
+from gpuclust.estimators.distances import distance_matrix
+from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
+
+POSITIVE = Interval(Integral, 1, None, closed="left")
+_FLOAT32 = np.finfo(np.float32)
+_STATE_BYTES_PER_ROW = 64
+
+
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    _namesake: ClassVar[str]  # in scikit-learn
+    _random_restarts: ClassVar[int]
+    _parameter_constraints: ClassVar[dict] = {
+        "n_clusters": [POSITIVE],
+        "init": [StrOptions(set(SEEDERS)), callable, "array-like"],
+        "n_init": [StrOptions({"auto"}), POSITIVE],
+        "max_iter": [POSITIVE],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "device": [str],
+    }
+
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    device: str
+    cluster_centers_: Array
+    labels_: Array
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        raise NotImplementedError
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the number of each row's nearest centre, the lowest where several are equally near."""
+        if issparse(X):
+            return self._hand_off("predict", X)
+        table = self._new_table(X)
+
+        def job(backend: Backend) -> Array:
+            problem, centers = self._facing(backend, table, None, self._host_centers())
+            return table.hand_back(backend.nearest_center(problem.x, centers))
+
+        return self._compute(job, table, passes=1)
+
+    def transform(self, X: Any) -> Array:
+        """Return the Euclidean distance from each row to each centre."""
+        if issparse(X):
+            return self._hand_off("transform", X)
+        table = self._new_table(X)
+        centers = Table.of(self._host_centers(), "cluster_centers_")
+        return distance_matrix(table, centers, Metric("euclidean"), self.device)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the weighted sum of squared distances from the rows to their nearest centres."""
+        if issparse(X):
+            return self._hand_off("score", X, sample_weight=sample_weight)
+        table = self._new_table(X)
+        weights = checked_weights(sample_weight, len(table.values))
+
+        def job(backend: Backend) -> float:
+            problem, centers = self._facing(backend, table, weights, self._host_centers())
+            return -problem.callers_inertia(problem.assign(centers)[1])
+
+        return self._compute(job, table, passes=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Device arrays are saved as NumPy arrays, so that the model opens on any machine."""
+        state = super().__getstate__()
+        return {
+            name: value if cuda_ordinal(value) is None else to_host(value) for name, value in state.items()
+        }
+
+    def _hand_off(self, method: str, X: Any, **options: Any) -> Any:
+        return handoff.call_method(self, self._namesake, method, X, **options)
+
+    def _new_table(self, X: Any) -> Table:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return Table.of(X, estimator=self, reset=False)
+
+    def _host_centers(self) -> np.ndarray:
+        centers = np.ascontiguousarray(to_host(self.cluster_centers_))
+        width = getattr(self, "n_features_in_", centers.shape[-1])
+        if centers.ndim != 2 or centers.shape[1] != width or not centers.size:
+            raise ValueError(
+                f"cluster_centers_ has the shape {centers.shape}, but the model has {width} features."
+            )
+        return centers
+
+    def _compute(self, job: Callable[[Backend], Any], table: Table, passes: float) -> Any:
+        """`passes` guesses how often each row meets each centre."""
+        n_rows, width = table.values.shape
+        extra_bytes = n_rows * (2 * width + _STATE_BYTES_PER_ROW) + 64 * self.n_clusters * width
+        operations = passes * n_rows * (width + 6) * self.n_clusters
+        return compute(job, self.device, table, operations=operations, extra_bytes=extra_bytes)
+
+    def _facing(
+        self, backend: Backend, table: Table, weights: np.ndarray | None, centers: np.ndarray
+    ) -> tuple[Problem, np.ndarray]:
+        """Rows and existing centres, in one safe unit."""
+        x, largest = table.place(backend), float(abs(centers).max())
+        if not math.isfinite(largest) or centers.shape[1] != x.width:
+            raise ValueError(f"cluster_centers_ must be finite and have {x.width} columns, as X has.")
+        exponent = safe_exponent(x.extent, Extent(largest, largest or math.inf))
+        x = rescaled(
+            x, exponent, widen=largest > 0 and not float(_FLOAT32.tiny) <= largest <= float(_FLOAT32.max)
+        )
+        return Problem(x, Weights.of(x, weights), exponent), np.ldexp(centers, exponent, dtype=np.float64)
+
+    def _starting(self, backend: Backend, table: Table, weights: np.ndarray | None) -> Problem:
+        x = table.place(backend)
+        exponent = safe_exponent(x.extent)
+        x = rescaled(x, exponent)
+        return Problem(x, Weights.of(x, weights), exponent)
+
+    def _count_restarts(self, table: Table) -> int:
+        """Check that the table can be clustered, and say from how many starts."""
+        if len(table.values) < self.n_clusters:
+            raise ValueError(f"n_samples={len(table.values)} should be >= n_clusters={self.n_clusters}.")
+        is_given = not (isinstance(self.init, str) or callable(self.init))
+        if isinstance(self.n_init, str):
+            return 1 if is_given or self.init in ("k-means++", "k-means||") else self._random_restarts
+        if is_given and self.n_init != 1:
+            warnings.warn(
+                f"Explicit initial center position passed: performing only one init in {type(self).__name__} "
+                f"instead of n_init={self.n_init}.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return 1 if is_given else self.n_init
+
+    def _seed(
+        self,
+        table: Table,
+        problem: Problem,
+        random_state: Callable[[], np.random.RandomState],
+        progress: Progress,
+    ) -> np.ndarray:
+        """One set of first centres, in the problem's unit."""
+        x, weights, exponent = problem
+        if isinstance(self.init, str):
+            return SEEDERS[self.init](x, weights, self.n_clusters, random_state(), progress)
+        centers = self.init
+        if callable(centers):
+            rows = table.hand_back(rescaled(x, -exponent).values).copy()  # theirs to change
+            centers = centers(rows, self.n_clusters, random_state=random_state())
+        centers = np.ldexp(self._checked_start(centers, table), exponent, dtype=np.float64)
+        largest = max(abs(centers).max(), x.extent.largest)
+        if largest > SAFE_MAGNITUDES[1] or 0 < largest < SAFE_MAGNITUDES[0]:
+            raise ValueError(
+                "The initial centers are so far from the scale of X that their distances overflow."
+            )
+        return centers
+
+    def _checked_start(self, centers: Any, table: Table) -> np.ndarray:
+        dtype, width = table.values.dtype, table.values.shape[1]
+        if not (
+            type(centers) is np.ndarray
+            and centers.ndim == 2
+            and centers.dtype == dtype
+            and np.isfinite(centers).all()
+        ):
+            on_host = centers if cuda_ordinal(centers) is None else to_host(centers)
+            centers = check_array(on_host, dtype=dtype, input_name="init")
+        if len(centers) != self.n_clusters:
+            mismatch = f"the number of clusters {self.n_clusters}"
+        elif centers.shape[1] != width:
+            mismatch = f"the number of features of the data {width}"
+        else:
+            return np.ascontiguousarray(centers)
+        raise ValueError(f"The shape of the initial centers {centers.shape} does not match {mismatch}.")
+
+    def _keep_centers(self, table: Table, problem: Problem, centers: np.ndarray, dtype: np.dtype) -> None:
+        self.cluster_centers_ = table.hand_back(
+            np.ldexp(centers, -problem.exponent).astype(dtype, copy=False)
+        )
+        self._n_features_out = len(centers)
+        self.device_ = problem.x.backend.name

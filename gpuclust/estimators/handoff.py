@@ -1,0 +1,65 @@
+"""The rare options that scikit-learn computes for us: sparse input, and callable or exotic metrics."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends.device_arrays import cuda_ordinal, to_device, to_host
+from gpuclust.backends.select import resolve_device
+from gpuclust.backends.threads import thread_count
+
+_OURS_ALONE = "device", "device_"
+
+
+def call_function(function: str, device: str, *arrays: Any, **options: Any) -> Any:
+    """Call a function of `sklearn.metrics` or `sklearn.cluster` on host copies of the arrays."""
+    from sklearn import cluster, metrics
+
+    _require_cpu(device)
+    ordinals = [cuda_ordinal(array) for array in arrays]
+    on_host = [
+        array if ordinal is None else to_host(array) for array, ordinal in zip(arrays, ordinals, strict=True)
+    ]
+    if len(arrays) > 1 and arrays[1] is arrays[0]:
+        on_host[1] = on_host[0]
+    result = (getattr(metrics, function, None) or getattr(cluster, function))(*on_host, **options)
+    return (
+        to_device(result, ordinals[0])
+        if ordinals[0] is not None and isinstance(result, np.ndarray)
+        else result
+    )
+
+
+def call_method(estimator: Any, namesake: str, method: str, X: Any, **options: Any) -> Any:
+    """Call a method on scikit-learn's estimator of that name, with ours' state. Ours keeps what it learns."""
+    from sklearn import cluster
+
+    _require_cpu(estimator.device)
+    twin = getattr(cluster, namesake)()
+    state = {name: value for name, value in estimator.__getstate__().items() if name not in _OURS_ALONE}
+    vars(twin).update(state, _n_threads=thread_count(), _sklearn_output_config={"transform": "default"})
+    if isinstance(twin.init, str) and twin.init == "k-means||":
+        twin.init = "k-means++"
+    if method != "fit" and hasattr(twin, "cluster_centers_"):
+        X = X.astype(twin.cluster_centers_.dtype, copy=False)
+        twin.cluster_centers_ = copy.copy(twin.cluster_centers_)
+        if hasattr(twin, "_counts"):
+            twin._counts = twin._counts.astype(X.dtype)
+    result = getattr(twin, method)(X, **options)
+    if result is not twin:
+        return result
+    kept = {*estimator.get_params(deep=False), "_sklearn_output_config", "_sklearn_version"}
+    vars(estimator).pop("feature_names_in_", None)
+    vars(estimator).update(
+        {name: value for name, value in vars(twin).items() if name not in kept}, device_="cpu"
+    )
+    return estimator
+
+
+def _require_cpu(device: str) -> None:
+    if resolve_device(device).startswith("cuda") and device != "auto":
+        raise ValueError(
+            f"Sparse input and this metric or option run only on the CPU, not on device={device!r}. "
+            "Pass device='auto' or 'cpu'."
+        )

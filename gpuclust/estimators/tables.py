@@ -1,0 +1,169 @@
+"""The door: callers' tables are checked, placed on a backend, and brought into a safe range of magnitudes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_device, to_host
+from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Rows
+from gpuclust.backends.select import run_on_device
+
+T = TypeVar("T")
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_MOST_ROWS = 2**31 - 1
+_TOP_EXPONENT = 400  # leaves centres room above the rows
+_SMALLEST_SAFE = 2.0**-440  # the last bit of such a value can still be squared
+
+
+class NonFiniteError(ValueError):
+    """A table holds NaN or infinity."""
+
+
+class Table(NamedTuple):
+    """A two-dimensional float array where the caller keeps it. `place` checks its values."""
+
+    values: Array
+    ordinal: int | None  # of the GPU that holds it
+    name: str
+
+    @classmethod
+    def of(
+        cls, X: Any, name: str = "X", estimator: BaseEstimator | None = None, reset: bool = True
+    ) -> "Table":
+        """With an estimator, also record its columns (`reset`) or compare them with those recorded."""
+        ordinal = cuda_ordinal(X)
+        values = _host_table(X, name, estimator) if ordinal is None else _device_table(X, name)
+        if values.shape[0] > _MOST_ROWS:
+            raise ValueError(f"{name} has {values.shape[0]:,} rows, but the limit is {_MOST_ROWS:,}.")
+        if estimator is not None:
+            named = X if ordinal is None and type(X) is not np.ndarray else np.empty((0, values.shape[1]))
+            _check_columns(estimator, named, values.shape[1], reset)
+        return cls(values, ordinal, name)
+
+    def bytes_to_place(self) -> int:
+        return self.values.nbytes if self.ordinal is None else 0
+
+    def place(self, backend: Backend) -> Rows:
+        if self.ordinal is None or backend.name == "cpu":
+            values = backend.upload(self.values if self.ordinal is None else to_host(self.values))
+        else:
+            values = to_device(self.values, int(backend.name.removeprefix("cuda:")))
+        extent = backend.extent(values)
+        if not math.isfinite(extent.largest):
+            raise NonFiniteError(self._describe_non_finite(math.isnan(extent.largest)))
+        return Rows(backend, values, extent)
+
+    def hand_back(self, result: Array) -> Array:
+        """A result as the kind of array that the caller passed."""
+        return to_host(result) if self.ordinal is None else to_device(result, self.ordinal)
+
+    def _describe_non_finite(self, has_nan: bool) -> str:
+        where = ""
+        if self.ordinal is None:
+            row, column = divmod(
+                int((np.isnan if has_nan else np.isinf)(self.values).argmax()), self.values.shape[1]
+            )
+            where = f", first in row {row}, column {column}"
+        if has_nan:
+            return f"Input {self.name} contains NaN{where}. Drop those rows, or fill them in with an imputer."
+        return f"Input {self.name} contains infinity or a value too large for {self.values.dtype!r}{where}."
+
+
+def compute(
+    job: Callable[[Backend], T], device: str, *tables: Table, operations: float, extra_bytes: int
+) -> T:
+    """Run a job over some tables on the device that suits it. It may run twice: see `run_on_device`."""
+    resident = next((table.ordinal for table in tables if table.ordinal is not None), None)
+    needed = extra_bytes + sum(table.bytes_to_place() for table in tables)
+    return run_on_device(job, device, operations=operations, needed_bytes=needed, resident=resident)
+
+
+def safe_exponent(*extents: Extent) -> int:
+    """The power of two by which to multiply tables so that their squares neither overflow nor vanish."""
+    largest, smallest = max(extent.largest for extent in extents), min(extent.smallest for extent in extents)
+    if largest == 0 or (SAFE_MAGNITUDES[0] <= largest < 2.0**_TOP_EXPONENT and smallest >= _SMALLEST_SAFE):
+        return 0
+    exponent = _TOP_EXPONENT - math.frexp(largest)[1]
+    if exponent < 0 and math.ldexp(smallest, exponent) < _SMALLEST_SAFE:
+        raise ValueError(
+            f"The input holds magnitudes from {smallest:.3g} to {largest:.3g}, too far apart for float64 to "
+            "hold their squares. Is the largest a placeholder for a missing value?"
+        )
+    return exponent
+
+
+def rescaled(x: Rows, exponent: int, widen: bool = False) -> Rows:
+    """The rows times 2**exponent; in float64 if anything changes or if asked to `widen`."""
+    if not exponent and not (widen and x.values.dtype == np.float32):
+        return x
+    extent = Extent(*(math.ldexp(bound, exponent) for bound in x.extent))
+    return Rows(x.backend, x.backend.scaled(x.values, exponent), extent)
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Float64 weights on the host, or None if they are all one."""
+    if sample_weight is None:
+        return None
+    given = sample_weight if cuda_ordinal(sample_weight) is None else to_host(sample_weight)
+    if np.isscalar(given):
+        given = np.full(n_rows, given)
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    lightest, heaviest = weights.min(), weights.max()
+    if lightest < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if heaviest == 0:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return None if lightest == heaviest == 1 else weights
+
+
+def _host_table(X: Any, name: str, estimator: BaseEstimator | None) -> np.ndarray:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return np.ascontiguousarray(X)
+    dtype = np.float32 if getattr(X, "dtype", None) in (np.dtype("<f4"), np.dtype(">f4")) else list(_FLOATS)
+    try:
+        return check_array(
+            X, dtype=dtype, order="C", ensure_all_finite=False, estimator=estimator, input_name=name
+        )
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise ValueError(
+            f"{name} must hold numbers{_name_text_columns(X)}: {error}. Encode or drop text."
+        ) from error
+
+
+def _name_text_columns(X: Any) -> str:
+    if not hasattr(X, "columns"):
+        return ""
+    names = [repr(column) for column in X.columns if np.asarray(X[column]).dtype.kind not in "biuf"]
+    return f" (look at {', '.join(names[:10])})"
+
+
+def _device_table(X: Any, name: str) -> Array:
+    values = as_device_table(X)
+    if values.ndim != 2:
+        raise ValueError(
+            f"Expected 2D array, got {values.ndim}D array instead. Reshape {name} to (rows, columns)."
+        )
+    if not values.size:
+        kind = "feature(s)" if values.shape[0] else "sample(s)"
+        raise ValueError(
+            f"Found array with 0 {kind} (shape={values.shape}) while a minimum of 1 is required."
+        )
+    return values
+
+
+def _check_columns(estimator: BaseEstimator, X: Any, width: int, reset: bool) -> None:
+    is_plain = type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+    if is_plain and reset:
+        estimator.n_features_in_ = width
+    elif not is_plain or getattr(estimator, "n_features_in_", width) != width:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)  # slow beside a small job
