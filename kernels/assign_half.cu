@@ -1,8 +1,9 @@
 // Assignment's first tier: nearest centres from half-precision copies (halves.cuh), on tensor cores.
 //
 // Ownership. A block takes 128 rows at a time through all centres. A warp multiplies its 32 rows by a tile of 64
-// centres; lane l holds the scores of rows l / 4 + 8 i for centres 8 j + 2 (l % 4) and the next. Rows go straight
-// to registers, and stay there if they are at most CHUNKS chunks wide. At the end lane l judges row l.
+// centres; lane l holds the scores of centres l / 4 + 8 j for rows 8 i + 2 (l % 4) and the next. Rows go straight
+// to registers, and stay there unless they are WIDE: more than CHUNKS chunks. At the end lane l judges row l,
+// while the next rows are already on their way.
 //
 // Bound. Let X and C be the copies, D their distance and R = |X| + |C|. The sums start at (|X|^2 + |C|^2) / 2 and
 // take away the products, which are exact, so twice a score is a value q near D^2, and no partial sum exceeds
@@ -20,8 +21,8 @@
 #include "podium.cuh"
 
 constexpr int THREADS = 128;
-constexpr int LANE_ROWS = 4;
-constexpr int OCTETS = TILE_CENTERS / 8;
+constexpr int OCTETS = WARP / 8, BANDS = TILE_CENTERS / BAND_CENTERS;
+constexpr int LANE_ROWS = 2 * OCTETS, LANE_CENTERS = 2 * BANDS, REPORTERS = 8;
 constexpr int CHUNK_PACKS = TILE_CENTERS * CHUNK_COLUMNS / LANE_COLUMNS;
 
 template <int CHUNKS>
@@ -48,8 +49,8 @@ struct Stage {
 // Bounds on the distance between zoomed images, for one row.
 struct HalfBounds {
     Slack slack;
-    float flushed;  // the most that flushing small values can move a centre
     float row_length, row_error, longest_center, largest_error;
+    float flushed;  // the most that flushing small values can move a centre
 
     __device__ __forceinline__ float sum_error(float center_length) const {
         const float reach = slack.up(row_length + center_length);
@@ -70,14 +71,72 @@ struct HalfBounds {
     }
 };
 
+// A warp's 32 rows, CHUNKS chunks of them at a time.
 template <int CHUNKS>
-__global__ void __launch_bounds__(THREADS, CHUNKS < 4 ? 3 : 2)
+struct HeldRows {
+    Halves packs[OCTETS][CHUNKS];
+
+    // Each lane names its own row, or a negative one.
+    __device__ __forceinline__ void load(const Halves* all_rows, int row_packs, int own_row, int first_chunk) {
+#pragma unroll
+        for (int octet = 0; octet < OCTETS; ++octet) {
+            const int row = __shfl_sync(ALL_LANES, own_row, 8 * octet + lane_in_warp() / 4);
+#pragma unroll
+            for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+                const int pack = 4 * (first_chunk + chunk) + lane_in_warp() % 4;
+                packs[octet][chunk] = {};
+                if (row >= 0 && pack < row_packs) packs[octet][chunk] = all_rows[offset(row, row_packs) + pack];
+            }
+        }
+    }
+};
+
+// One lane's scores in a tile.
+struct Scores {
+    float sums[BANDS][OCTETS][4];
+
+    static __device__ __forceinline__ int row(int i) { return i / 2 * 8 + lane_in_warp() % 4 * 2 + i % 2; }
+    static __device__ __forceinline__ int center(int j) { return 8 * j + lane_in_warp() / 4; }
+    __device__ __forceinline__ float& at(int i, int j) { return sums[j / 2][i / 2][j % 2 * 2 + i % 2]; }
+
+    __device__ __forceinline__ void start(const float (&row_terms)[LANE_ROWS], const float* center_terms) {
+#pragma unroll
+        for (int j = 0; j < LANE_CENTERS; ++j) {
+#pragma unroll
+            for (int i = 0; i < LANE_ROWS; ++i) at(i, j) = row_terms[i] + center_terms[center(j)];
+        }
+    }
+
+    // Two bands at a time put eight products between those that depend on each other, and leave the first
+    // two ready for ranking while the others multiply.
+    template <int CHUNKS>
+    __device__ __forceinline__ void multiply(const Stage<CHUNKS>& stage, const HeldRows<CHUNKS>& rows, int chunks) {
+#pragma unroll
+        for (int first_band = 0; first_band < BANDS; first_band += 2) {
+#pragma unroll
+            for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+                if (chunk >= chunks) continue;
+#pragma unroll
+                for (int turn = 0; turn < 2 * STEPS; ++turn) {
+                    const int step = turn / 2, band = first_band + turn % 2;
+                    const Halves centers = stage.centers[chunk][(band * STEPS + step) * WARP + lane_in_warp()];
+#pragma unroll
+                    for (int octet = 0; octet < OCTETS; ++octet)
+                        multiply_halves(sums[band][octet], centers, rows.packs[octet][chunk], step);
+                }
+            }
+        }
+    }
+};
+
+template <int CHUNKS, bool WIDE>
+__global__ void __launch_bounds__(THREADS, CHUNKS <= 2 && __CUDA_ARCH__ >= 800 ? 3 : 2)
 assign_half(const unsigned short* __restrict__ row_halves, const float* __restrict__ row_summaries, int n, int width,
             const double* __restrict__ center_frame, const unsigned short* __restrict__ center_halves,
             const float* __restrict__ summaries, int k, bool every_row, int* lengths, int* storage, int* labels,
             float* gaps) {
     __shared__ Stage<CHUNKS> stages[2];
-    __shared__ Report reports[4][THREADS];
+    __shared__ Report reports[REPORTERS][THREADS + 8];  // padded against bank conflicts
     __shared__ float largest[2];
 
     const Verdicts verdicts{{lengths, storage, n}, FLOAT_TIER, k, labels, gaps};
@@ -85,109 +144,84 @@ assign_half(const unsigned short* __restrict__ row_halves, const float* __restri
     if (offset(blockIdx.x, THREADS) >= work.count) return;
 
     const CenterSummaries<const float> summary(summaries, k);
+    const Halves* all_rows = reinterpret_cast<const Halves*>(row_halves);
     const Halves* centers = reinterpret_cast<const Halves*>(center_halves);
-    const int lane = lane_in_warp(), quad = lane / 4, part = lane % 4;
-    const int tiles = pieces(k, TILE_CENTERS), chunks = pieces(width, CHUNK_COLUMNS);
+    const int tiles = pieces(k, TILE_CENTERS), chunks = WIDE ? pieces(width, CHUNK_COLUMNS) : CHUNKS;
     const int row_packs = pieces(width, LANE_COLUMNS);
+
     int stage = 0;
     stages[stage].request(centers, summary.half_squares, chunks, 0, 0);
+    const auto next_stage = [&](int tile, int first_chunk) -> const Stage<CHUNKS>& {
+        copy_async_wait<0>();
+        __syncthreads();
+        first_chunk += CHUNKS;
+        if (first_chunk >= chunks) first_chunk = 0, tile = tile + 1 < tiles ? tile + 1 : 0;
+        stage ^= 1;
+        stages[stage].request(centers, summary.half_squares, chunks, tile, first_chunk);
+        return stages[stage ^ 1];
+    };
+
+    int held_row;
+    HeldRows<CHUNKS> rows;
+    Pack<float, 2> held_summary;
+    const auto hold = [&](int row) {
+        held_row = row;
+        held_summary = load_pack<2>(row_summaries + offset(max(row, 0), 2));
+        rows.load(all_rows, row_packs, row, 0);
+    };
+    hold(work.row(thread_in_grid()));
 
     if (warp_in_block() < 2) {  // the first stage's barrier publishes these
         const float* line = warp_in_block() ? summary.half_errors : summary.half_squares;
         float most = 0;
-        for (int center = lane; center < k; center += WARP) most = fmaxf(most, line[center]);
+        for (int center = lane_in_warp(); center < k; center += WARP) most = fmaxf(most, line[center]);
         most = warp_max(most);
-        if (lane == 0) largest[warp_in_block()] = most;
+        if (lane_in_warp() == 0) largest[warp_in_block()] = most;
     }
 
-    int next_row = work.row(thread_in_grid());
     for (long long first = offset(blockIdx.x, THREADS); first < work.count; first += threads_in_grid()) {
-        const int row = next_row, readable_row = max(row, 0);
-        next_row = work.row(first + threads_in_grid() + threadIdx.x);
-        const Pack<float, 2> own = load_pack<2>(row_summaries + offset(readable_row, 2));
-        Halves rows[LANE_ROWS][CHUNKS];
+        const int row = held_row, next_row = work.row(first + threads_in_grid() + threadIdx.x);
+        const float row_half_square = held_summary.at[0], row_error = held_summary.at[1];
+        float row_terms[LANE_ROWS];
+#pragma unroll
+        for (int i = 0; i < LANE_ROWS; ++i) row_terms[i] = __shfl_sync(ALL_LANES, row_half_square, Scores::row(i));
+
         Leaders leaders[LANE_ROWS];
-
-        const auto load_rows = [&](int first_chunk) {
-#pragma unroll
-            for (int i = 0; i < LANE_ROWS; ++i) {
-                const Halves* packs = reinterpret_cast<const Halves*>(row_halves) +
-                                      offset(__shfl_sync(ALL_LANES, readable_row, quad + 8 * i), row_packs);
-#pragma unroll
-                for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-                    const int pack = 4 * (first_chunk + chunk) + part;
-                    rows[i][chunk] = {};
-                    if (pack < row_packs) rows[i][chunk] = packs[pack];
-                }
-            }
-        };
-        const auto advance = [&](int tile, int first_chunk) -> const Stage<CHUNKS>& {
-            copy_async_wait<0>();
-            __syncthreads();
-            const bool tile_ends = first_chunk + CHUNKS >= chunks;
-            const int next_tile = !tile_ends ? tile : tile + 1 < tiles ? tile + 1 : 0;
-            stage ^= 1;
-            stages[stage].request(centers, summary.half_squares, chunks, next_tile, tile_ends ? 0 : first_chunk + CHUNKS);
-            return stages[stage ^ 1];
-        };
-
 #pragma unroll 1
         for (int tile = 0; tile < tiles; ++tile) {
-            float sums[LANE_ROWS / 2][OCTETS][4];
+            Scores scores;
 #pragma unroll 1
             for (int first_chunk = 0; first_chunk < chunks; first_chunk += CHUNKS) {
-                if (tile == 0 || chunks > CHUNKS) load_rows(first_chunk);
-                const Stage<CHUNKS>& ready = advance(tile, first_chunk);
-                if (first_chunk == 0) {
-#pragma unroll
-                    for (int i = 0; i < LANE_ROWS; ++i) {
-                        const float row_term = __shfl_sync(ALL_LANES, own.at[0], quad + 8 * i);
-#pragma unroll
-                        for (int j = 0; j < 2 * OCTETS; ++j)
-                            sums[i / 2][j / 2][i % 2 * 2 + j % 2] =
-                                row_term + load_pack<2>(ready.half_squares + j / 2 * 8 + 2 * part).at[j % 2];
-                    }
-                }
-#pragma unroll
-                for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-                    if (first_chunk + chunk >= chunks) continue;
-#pragma unroll
-                    for (int octet = 0; octet < OCTETS; ++octet) {
-                        const Halves center = ready.centers[chunk][octet * WARP + lane];
-#pragma unroll
-                        for (int step = 0; step < 2; ++step) {
-                            multiply_halves(sums[0][octet], rows[0][chunk], rows[1][chunk], center, step);
-                            multiply_halves(sums[1][octet], rows[2][chunk], rows[3][chunk], center, step);
-                        }
-                    }
-                }
+                if (WIDE && (tile > 0 || first_chunk > 0)) rows.load(all_rows, row_packs, row, first_chunk);
+                const Stage<CHUNKS>& ready = next_stage(tile, first_chunk);
+                if (first_chunk == 0) scores.start(row_terms, ready.half_squares);
+                scores.multiply(ready, rows, chunks - first_chunk);
             }
 #pragma unroll
             for (int i = 0; i < LANE_ROWS; ++i)
-                leaders[i].template take<2 * OCTETS>(tile, [&](int j) { return sums[i / 2][j / 2][i % 2 * 2 + j % 2]; });
+                leaders[i].template take<LANE_CENTERS>(tile, [&](int j) { return scores.at(i, j); });
         }
+        hold(next_row);
 
         // A warp reads only its own reports, and a stage's barrier comes before it writes the next ones.
 #pragma unroll
-        for (int i = 0; i < LANE_ROWS; ++i) {
-            const int j = leaders[i].index();
-            reports[part][warp_in_block() * WARP + quad + 8 * i] =
-                leaders[i].report(leaders[i].group * TILE_CENTERS + j / 2 * 8 + 2 * part + j % 2);
-        }
+        for (int i = 0; i < LANE_ROWS; ++i)
+            reports[lane_in_warp() / 4][warp_in_block() * WARP + Scores::row(i)] =
+                leaders[i].report(leaders[i].group * TILE_CENTERS + Scores::center(leaders[i].index()));
         __syncwarp();
         Podium podium;
 #pragma unroll
-        for (int reporter = 0; reporter < 4; ++reporter) podium.add(reports[reporter][threadIdx.x]);
+        for (int reporter = 0; reporter < REPORTERS; ++reporter) podium.add(reports[reporter][threadIdx.x]);
 
         const Slack slack(width);
         const auto length = [&](float half_square) { return slack.up(sqrt_approx(2 * half_square)); };
-        const HalfBounds bounds{slack, sqrt_approx((float)width) * LEAST_HALF, length(own.at[0]), own.at[1],
-                                length(largest[0]), largest[1]};
-        const float unzoom = 1 / Frame<double>(center_frame).zoom;
+        const HalfBounds bounds{slack, length(row_half_square), row_error, length(largest[0]), largest[1],
+                                sqrt_approx((float)width) * LEAST_HALF};
         const int winner = podium.winner;
         const float near = bounds.near(podium.first, length(summary.half_squares[winner]), summary.half_errors[winner]);
-        const float winner_length = summary.lengths[winner];
-        verdicts.give(row, podium, [&](int key) { return slack.gap(near * unzoom, bounds.far(key) * unzoom, winner_length); });
+        const float winner_length = summary.lengths[winner], unzoom = 1 / Frame<double>(center_frame).zoom;
+        verdicts.give(row, podium,
+                      [&](int key) { return slack.gap(near * unzoom, bounds.far(key) * unzoom, winner_length); });
     }
     copy_async_wait<0>();
 }

@@ -51,7 +51,8 @@ __device__ __forceinline__ void settle_pairs(Table<Stored> x, Table<double> cent
                                              const Results& results) {
     __shared__ SlabTerms slabs[WARPS];
     const long long count = 2LL * *lists.length(PAIR_TIER);
-    for (long long first = warp_in_grid() * WARP; first < count; first += threads_in_grid()) {
+    // From the grid's far end, as its first blocks have the other list.
+    for (long long first = (warps_in_grid() - 1 - warp_in_grid()) * WARP; first < count; first += threads_in_grid()) {
         const bool is_rival = lane_in_warp() % 2;
         int row = -1, center = 0;
         if (first + lane_in_warp() < count) {
@@ -149,10 +150,7 @@ assign_reference(const Stored* __restrict__ x, int n, int width, const double* _
     const WorkLists lists{lengths, storage, n};
     const Work work(lists, REFERENCE_TIER, false);
     const Results results{labels, gaps, center_frame[FRAME_SCALE], Slack(width)};
-    if (width <= NARROW_WIDTH) {
-        settle_narrow(table, centers, k, work, results);
-    } else {
-        settle_tiles(table, transposed, k, work, results);
-        settle_pairs(table, {centers, width}, lists, results);
-    }
+    if (width <= NARROW_WIDTH) settle_narrow(table, centers, k, work, results);
+    else settle_tiles(table, transposed, k, work, results);
+    settle_pairs(table, {centers, width}, lists, results);
 }

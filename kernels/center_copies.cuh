@@ -31,7 +31,7 @@ struct CenterCopies {
     double* transposed;  // [column][centre]
     float* images;       // [centre][pitch], padded with zeros
     int pitch;
-    unsigned short* halves;  // negated, as [tile][chunk][centre of the tile][column of the chunk]; or null
+    unsigned short* halves;  // negated, as [tile][chunk][center_half_place]; or null
     float* summaries;
 
     // The whole warp calls it, and lane l reads columns l, l + WARP, ... of `values`. Null makes padding.
@@ -53,8 +53,8 @@ struct CenterCopies {
             }
             if (column < pitch) images[offset(center, pitch) + column] = values ? image : 0x1p55f;
             if (halves) {
-                const long long line = (offset(center / TILE_CENTERS, chunks) + chunk) * TILE_CENTERS;
-                halves[(line + center % TILE_CENTERS) * CHUNK_COLUMNS + lane_in_warp()] =
+                const long long start = (offset(center / TILE_CENTERS, chunks) + chunk) * TILE_CENTERS * CHUNK_COLUMNS;
+                halves[start + center_half_place(center % TILE_CENTERS, lane_in_warp())] =
                     (unsigned short)rounding.pack(-image * frame.zoom, 0);
             }
         }

@@ -39,17 +39,21 @@ halve_rows(const Stored* __restrict__ x, int n, int width, const Stored* __restr
     }
 }
 
-// One warp adds the products of 16 rows and 8 centres of one chunk to a 16 x 8 table of sums.
-__global__ void multiply_one_tile(const unsigned short* rows, const unsigned short* centers, float* sums) {
+// One warp adds the products of 16 centres and 8 rows, each one chunk wide, to a 16 x 8 table of sums.
+__global__ void multiply_one_tile(const unsigned short* centers, const unsigned short* rows, float* sums) {
+    __shared__ Halves band[STEPS][WARP];
     const int lane = lane_in_warp();
-    const Halves* row_halves = reinterpret_cast<const Halves*>(rows);
-    const Halves center = reinterpret_cast<const Halves*>(centers)[lane];
+    for (int center = 0; center < BAND_CENTERS; ++center)
+        reinterpret_cast<unsigned short*>(band)[center_half_place(center, lane)] = centers[center * CHUNK_COLUMNS + lane];
+    __syncthreads();
+
     const auto place = [&](int i) { return i / 2 * 2 * WARP + 2 * lane + i % 2; };
     float held[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) held[i] = sums[place(i)];
 #pragma unroll
-    for (int step = 0; step < 2; ++step) multiply_halves(held, row_halves[lane], row_halves[WARP + lane], center, step);
+    for (int step = 0; step < STEPS; ++step)
+        multiply_halves(held, band[step][lane], reinterpret_cast<const Halves*>(rows)[lane], step);
 #pragma unroll
     for (int i = 0; i < 4; ++i) sums[place(i)] = held[i];
 }

@@ -4,7 +4,8 @@
 // infinity nor a subnormal. What that loses is measured, for each row and centre, as the length of the change.
 //
 // A dot product does not care about the order of its columns. So of each chunk of 32, lane l simply takes the
-// eight neighbours from 8 (l % 4) of row or centre l / 4: one 16-byte load feeds two mma steps.
+// eight neighbours from 8 (l % 4) of row l / 4: one 16-byte load gives the second operand of two mma steps.
+// The centres are stored to match, so that one 16-byte load gives a first operand as it is.
 #pragma once
 #include "frame.cuh"
 
@@ -39,12 +40,19 @@ private:
     }
 };
 
-// Adds half `step` of one chunk's products of 16 rows (a lane holds rows l / 4 and l / 4 + 8) and 8 centres.
-// sums[2 i + j] belongs to the lane's row i and centre 2 (l % 4) + j.
-__device__ __forceinline__ void multiply_halves(float (&sums)[4], const Halves& upper_row, const Halves& lower_row,
-                                                const Halves& center, int step) {
-    const int at = 2 * step;
-    const unsigned a[4] = {upper_row.at[at], lower_row.at[at], upper_row.at[at + 1], lower_row.at[at + 1]};
-    const unsigned b[2] = {center.at[at], center.at[at + 1]};
-    mma_m16n8k16(sums, a, b);
+// The centres of one mma. Their chunk is STEPS packs for each lane, as [step][lane].
+constexpr int BAND_CENTERS = 16, STEPS = 2;
+
+// Where a centre's value goes among the halves of one chunk of several bands.
+__device__ __forceinline__ int center_half_place(int center, int column) {
+    const int step = column % LANE_COLUMNS / 4, lane = center % 8 * 4 + column / LANE_COLUMNS;
+    const int word = column % 4 / 2 * 2 + center % BAND_CENTERS / 8;
+    return ((center / BAND_CENTERS * STEPS + step) * WARP + lane) * LANE_COLUMNS + 2 * word + column % 2;
+}
+
+// Adds one step of the products of a band of centres and eight rows. In lane l, sums[2 i + j] belongs to centre
+// l / 4 + 8 i and row 2 (l % 4) + j.
+__device__ __forceinline__ void multiply_halves(float (&sums)[4], const Halves& centers, const Halves& row, int step) {
+    const unsigned columns[2] = {row.at[2 * step], row.at[2 * step + 1]};
+    mma_m16n8k16(sums, centers.at, columns);
 }

@@ -37,7 +37,7 @@ __device__ __forceinline__ void largest_drifts(const float* drifts, int k, float
 
 // Starts an assignment: lists the rows whose gap is used up for `tier`, and empties the other lists. A warp takes
 // 512 rows at a time, so that one atomic serves them all. Unless the outcome is RUNNING, every list is left empty.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 3)
 select_rows(const double* status, const int* __restrict__ labels, float* __restrict__ gaps, int n, float* drifts, int k,
             int tier, int* lengths, int* storage, int* counters, long long* changed) {
     constexpr int ROWS_EACH = 16;

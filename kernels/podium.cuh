@@ -16,7 +16,7 @@ __device__ __forceinline__ int make_key(float score, int index) {
 
 __device__ __forceinline__ float key_score(int key) { return __int_as_float(max(key, 0)); }
 
-struct alignas(16) Report {
+struct Report {
     int key, label, others;
 };
 
@@ -24,7 +24,7 @@ struct alignas(16) Report {
 struct Leaders {
     int best = NO_KEY, second = NO_KEY, group = 0;
 
-    // Takes a group's N scores, given by score(index), two at a time: that needs five operations and not six.
+    // Takes a group's N scores, given by score(index), two at a time, which suits a three-way minimum.
     template <int N, class Score>
     __device__ __forceinline__ void take(int from_group, Score score) {
         static_assert(N % 2 == 0 && N <= INDEX_MASK + 1, "the index must fit");

@@ -1,7 +1,6 @@
 """Nearest centres, through tiers of rising precision that hand rows on in lists on the device.
 
-Narrow rows start at the float32 tier, as do all rows without usable tensor cores. No launch depends on
-what an earlier one found, so the host never waits.
+No launch depends on what an earlier one found, so the host never waits.
 """
 
 from enum import IntEnum
@@ -13,12 +12,13 @@ from gpuclust.backends.cuda.centers import NARROW_PITCHES, Centers
 from gpuclust.backends.cuda.frame import Frame
 from gpuclust.backends.cuda.halves import CHUNK_COLUMNS, HalfRows, tensor_cores_usable
 from gpuclust.backends.cuda.launch import Kernel
-from gpuclust.backends.cuda.shapes import REALS, striding_blocks
+from gpuclust.backends.cuda.shapes import REALS, pieces, striding_blocks
 from gpuclust.backends.protocol import Array, Rows
 
-_HELD_CHUNKS = (1, 2, 4)
+# The chunks of a row in registers, and whether it has more than those.
+_HELD = [(1, False), (2, False), (3, False), (4, False), (3, True)]
 
-ASSIGN_HALF = Kernel("assign_half.cu", "assign_half", _HELD_CHUNKS)
+ASSIGN_HALF = Kernel("assign_half.cu", "assign_half", _HELD)
 ASSIGN_TILES = Kernel("assign_float.cu", "assign_tiles", REALS)
 ASSIGN_NARROW = Kernel(
     "assign_float.cu", "assign_narrow", [(real, pitch) for real in REALS for pitch in NARROW_PITCHES]
@@ -39,25 +39,28 @@ class Tier(IntEnum):
     PAIR = 3
 
 
-def first_tier(width: int) -> Tier:
-    return Tier.HALF if width > NARROW_PITCHES[-1] and tensor_cores_usable() else Tier.FLOAT
+def first_tier(n_clusters: int, width: int) -> Tier:
+    """The half tier pays for whole tiles of 64 centres and 32 columns, so small ones go faster without it."""
+    worthwhile = width > NARROW_PITCHES[-1] or (width > 4 and n_clusters >= 48)
+    return Tier.HALF if worthwhile and tensor_cores_usable() else Tier.FLOAT
 
 
 def upload_centers(centers: np.ndarray, frame: Frame) -> Centers:
-    return Centers.upload(centers, frame, with_halves=first_tier(centers.shape[1]) == Tier.HALF)
+    return Centers.upload(centers, frame, with_halves=first_tier(*centers.shape) == Tier.HALF)
 
 
 class Assigner:
-    """Labels the rows of one table, for one set of centres after another."""
+    """Labels the rows of one table, for one set of `n_clusters` centres after another."""
 
-    def __init__(self, values: Array, frame: Frame) -> None:
+    def __init__(self, values: Array, frame: Frame, n_clusters: int) -> None:
         count, width = values.shape
         self._values, self._frame = values, frame
         self._is_narrow = width <= NARROW_PITCHES[-1]
-        self.first_tier = first_tier(width)
+        self.first_tier = first_tier(n_clusters, width)
         self._halves = HalfRows.of(values, frame) if self.first_tier == Tier.HALF else None
         self.list_lengths = cupy.empty((len(Tier), _LENGTH_STRIDE), np.int32)
-        self.list_storage = cupy.empty((2 if self._is_narrow else 4) * count, np.int32)
+        finds_pairs = self._halves is not None or not self._is_narrow
+        self.list_storage = cupy.empty((4 if finds_pairs else 2) * count, np.int32)
 
     def label_all(self, centers: Centers) -> Array:
         labels = cupy.empty(len(self._values), np.int32)
@@ -75,10 +78,10 @@ class Assigner:
         outputs = self.list_lengths, self.list_storage, labels, gaps
 
         if self._halves is not None:
-            chunks = next((held for held in _HELD_CHUNKS if held * CHUNK_COLUMNS >= width), _HELD_CHUNKS[-1])
+            held = _HELD[min(pieces(width, CHUNK_COLUMNS), len(_HELD)) - 1]
             rows = *self._halves, count, width, centers.frame
-            blocks = striding_blocks(count, _HALF_ROWS, 12)
-            ASSIGN_HALF[chunks](
+            blocks = striding_blocks(count, _HALF_ROWS, 6)
+            ASSIGN_HALF[held](
                 blocks, _FILTER_THREADS, *rows, centers.halves, centers.summaries, k, every_row, *outputs
             )
             every_row = False
@@ -89,7 +92,7 @@ class Assigner:
         kernel(blocks, _FILTER_THREADS, *rows, centers.images, centers.summaries, k, every_row, *outputs)
 
         rows = self._values, count, width, centers.frame
-        blocks = striding_blocks(count, _REFERENCE_THREADS if self._is_narrow else _REFERENCE_ROWS, 4)
+        blocks = striding_blocks(count, _REFERENCE_ROWS, 2)
         ASSIGN_REFERENCE[dtype](
             blocks, _REFERENCE_THREADS, *rows, centers.values, centers.transposed, k, *outputs
         )
@@ -98,4 +101,4 @@ class Assigner:
 def nearest_center(x: Rows, centers: np.ndarray) -> Array:
     frame = Frame.of(x)
     on_device = upload_centers(centers, frame)
-    return Assigner(x.values, frame).label_all(on_device)
+    return Assigner(x.values, frame, len(centers)).label_all(on_device)

@@ -20,7 +20,6 @@ _THREADS = 256
 class CudaCoverage:
     def __init__(self, x: Rows, weights: Array | None) -> None:
         self._x, self._weights, self._frame = x, weights, Frame.of(x)
-        self._assigner = Assigner(x.values, self._frame)
         self._distances = cupy.empty(x.count, np.float64)
         self._tree = SumTrees(x.count)
         self._n_centers = 0
@@ -28,7 +27,7 @@ class CudaCoverage:
 
     def add(self, centers: np.ndarray) -> float:
         count, added = self._x.count, upload_centers(centers, self._frame)
-        labels = self._assigner.label_all(added)
+        labels = Assigner(self._x.values, self._frame, len(centers)).label_all(added)
         distances = distances_to(self._x.values, added.values, labels)
         blocks = striding_blocks(count, _THREADS)
         KEEP_NEARER(blocks, _THREADS, distances, labels, count, self._n_centers, self._distances, self.owners)

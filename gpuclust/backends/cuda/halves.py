@@ -46,11 +46,11 @@ def tensor_cores_usable() -> bool:
 
 @functools.cache
 def _passes_known_answer(ordinal: int) -> bool:
-    rows, centers, starts, allowed = _known_answer_tile()
+    centers, rows, starts, allowed = _known_answer_tile()
     sums = cupy.asarray(starts.astype(np.float32))
-    halves = [cupy.asarray(table.astype(np.float16).view(np.uint16)) for table in (rows, centers)]
+    halves = [cupy.asarray(table.astype(np.float16).view(np.uint16)) for table in (centers, rows)]
     MULTIPLY_ONE_TILE(1, WARP, *halves, sums)
-    passed = bool((abs(sums.get() - (starts + rows @ centers.T)) <= allowed).all())
+    passed = bool((abs(sums.get() - (starts + centers @ rows.T)) <= allowed).all())
     if not passed:
         warnings.warn(
             f"The tensor cores of cuda:{ordinal} failed a known-answer test, so gpuclust uses its slower "
@@ -62,7 +62,7 @@ def _passes_known_answer(ordinal: int) -> bool:
 
 
 def _known_answer_tile() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, centres, starting sums, and the error allowed in each result.
+    """Centres, rows, starting sums, and the error allowed in each result.
 
     Half of the rows and centres are small integers, whose sums must be exact: that tests the layout. The
     others have every bit set, and products that fall just short of each place down to 2**-28 of their
@@ -70,10 +70,10 @@ def _known_answer_tile() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray
     """
     integers = (np.arange(12 * CHUNK_COLUMNS) ** 2 % 389 % 31 - 15.0).reshape(12, CHUNK_COLUMNS)
     full = np.full(CHUNK_COLUMNS, 2 - 2.0**-10)
-    rows = np.vstack([integers[:8], np.outer(4.0 ** -np.arange(8), full)])
-    centers = np.vstack([integers[8:], np.outer(2.0 ** -np.array([0, 1, 9, 10]), full)])
+    centers = np.vstack([integers[:8], np.outer(4.0 ** -np.arange(8), full)])
+    rows = np.vstack([integers[8:], np.outer(2.0 ** -np.array([0, 1, 9, 10]), full)])
     starts = np.full((16, 8), 64.0)
     starts[:8, :4] = np.arange(32).reshape(8, 4)
-    allowed = _CHUNK_ERROR * (starts + abs(rows) @ abs(centers).T)
+    allowed = _CHUNK_ERROR * (starts + abs(centers) @ abs(rows).T)
     allowed[:8, :4] = 0
-    return rows, centers, starts, allowed
+    return centers, rows, starts, allowed

@@ -31,7 +31,7 @@ class CudaLloyd:
         k, frame = len(centers), Frame.of(x)
         self._centers = upload_centers(centers, frame)
         self._summands = Summands(x, weights, grids)
-        self._assigner = Assigner(x.values, frame)
+        self._assigner = Assigner(x.values, frame, k)
         self._sums = self._summands.zero_sums(k)
         self._tolerance = tolerance
 
@@ -43,7 +43,7 @@ class CudaLloyd:
         self._status = cupy.zeros(len(Status._fields), np.float64)
         self._counters = cupy.zeros(2, np.int32)
 
-        self._select_blocks = striding_blocks(x.count, _SELECTED_ROWS_A_BLOCK, 4)
+        self._select_blocks = striding_blocks(x.count, _SELECTED_ROWS_A_BLOCK, 3)
         self._center_blocks = striding_blocks(k, _THREADS // WARP, 2)
         self.iterations_per_status = min(
             _MOST_ITERATIONS_PER_STATUS, passes_within(_MOST_SECONDS_PER_STATUS, x.count, x.width, k)

@@ -30,7 +30,7 @@ class CudaMiniBatch:
         weights = self._weights if batch is None else None
         (count, width), centers = values.shape, self._centers
 
-        labels = Assigner(values, self._frame).label_all(centers)
+        labels = Assigner(values, self._frame, centers.n_clusters).label_all(centers)
         inertia = SumTrees(count)
         inertia.build(distances_to(values, centers.values, labels), weights)
 

@@ -54,7 +54,7 @@ class Summands:
 
     def __init__(self, x: Rows, weights: Array | None, grids: SumGrids) -> None:
         self._x, self._weights, self._grids = x, weights, grids
-        self._blocks = striding_blocks(x.count, _LEAST_SPAN, 4)
+        self._blocks = striding_blocks(x.count, _LEAST_SPAN, 2)
         self.grids = cupy.asarray(np.array(grids, np.int32))
 
     def zero_sums(self, n_clusters: int) -> ClusterSums:
