@@ -1,27 +1,39 @@
 """Exact, repeatable clustering behind scikit-learn's interface, on CUDA or the CPU.
 
     estimators/   parameters, fitted attributes and public functions; input is checked and the device chosen
-    algorithms/   seeding, Lloyd, mini-batch and scores, each written once over a backend
+    algorithms/   k-means, density, merging and scores, each written once over a backend
+    hierarchy/    trees on the host
     backends/     the primitives' protocol, and its `cpu` and `cuda` implementations
 
 Only the names below are public.
 """
 
 from gpuclust.backends.select import devices
+from gpuclust.estimators.agglomerative import AgglomerativeClustering
 from gpuclust.estimators.centroid_scores import calinski_harabasz_score, davies_bouldin_score
+from gpuclust.estimators.dbscan import DBSCAN
 from gpuclust.estimators.distances import pairwise_distances
+from gpuclust.estimators.hdbscan import HDBSCAN
 from gpuclust.estimators.kmeans import KMeans, kmeans_plusplus
+from gpuclust.estimators.linkage import cut_tree, linkage
 from gpuclust.estimators.minibatch import MiniBatchKMeans
+from gpuclust.estimators.neighbors import nearest_neighbors
 from gpuclust.estimators.silhouette import silhouette_samples, silhouette_score
 
 __version__ = "0.1.0"
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
+    "AgglomerativeClustering",
     "KMeans",
     "MiniBatchKMeans",
     "calinski_harabasz_score",
+    "cut_tree",
     "davies_bouldin_score",
     "devices",
     "kmeans_plusplus",
+    "linkage",
+    "nearest_neighbors",
     "pairwise_distances",
     "silhouette_samples",
     "silhouette_score",

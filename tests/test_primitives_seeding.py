@@ -20,7 +20,9 @@ def brute_draws(masses, uniforms):
         node, target = 0, uniform * levels[-1][0]
         for level in levels[-2::-1]:
             left, right = level[2 * node : 2 * node + 2]
-            node, target = (2 * node, target) if target <= left or right == 0 else (2 * node + 1, target - left)
+            node, target = (
+                (2 * node, target) if target <= left or right == 0 else (2 * node + 1, target - left)
+            )
         rows.append(node)
     return rows
 
@@ -89,7 +91,9 @@ def test_seeds_among_rows_that_tie_to_float32_precision(backend):
 
 
 @pytest.mark.parametrize("dtype", REALS)
-@pytest.mark.parametrize(("n", "width"), [(1, 2), (1100, 3), pytest.param(150, 12, marks=pytest.mark.sanitize)])
+@pytest.mark.parametrize(
+    ("n", "width"), [(1, 2), (1100, 3), pytest.param(150, 12, marks=pytest.mark.sanitize)]
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_coverage_follows_brute_force(backend, dtype, n, width, weighted):
     X, C = mixture(n, width, 12)

@@ -26,6 +26,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.backends.exact_sums import SumGrids
+from gpuclust.backends.search_protocol import Search
 
 Array = Any
 
@@ -275,3 +276,6 @@ class Backend(Protocol):
     def minibatch(
         self, x: Rows, weights: Array | None, centers: np.ndarray, counts: np.ndarray
     ) -> MiniBatch: ...
+
+    def search(self, x: Rows, metric: Metric | None) -> Search:
+        """With no metric, `x` holds precomputed distances."""

@@ -7,7 +7,9 @@ import numpy as np
 from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sums, tree_sum
 from gpuclust.backends.cpu.coverage import CpuCoverage
 from gpuclust.backends.cpu.lloyd import CpuLloyd
+from gpuclust.backends.cpu.merging import open_merging
 from gpuclust.backends.cpu.minibatch import CpuMiniBatch
+from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
 from gpuclust.backends.host_memory import free_host_bytes
 
@@ -29,6 +31,8 @@ class CpuBackend:
     seeding = staticmethod(CpuSeeding)
     coverage = staticmethod(CpuCoverage)
     minibatch = staticmethod(CpuMiniBatch)
+    search = staticmethod(open_search)
+    merging = staticmethod(open_merging)
 
     def activate(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -8,7 +8,9 @@ import numpy as np
 from gpuclust.backends.cuda import assignment, pairwise, rows, silhouette, sums
 from gpuclust.backends.cuda.coverage import CudaCoverage
 from gpuclust.backends.cuda.lloyd import CudaLloyd
+from gpuclust.backends.cuda.merging import open_merging
 from gpuclust.backends.cuda.minibatch import CudaMiniBatch
+from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
 from gpuclust.backends.protocol import Array
 
@@ -54,3 +56,5 @@ class CudaBackend:
     seeding = staticmethod(CudaSeeding)
     coverage = staticmethod(CudaCoverage)
     minibatch = staticmethod(CudaMiniBatch)
+    search = staticmethod(open_search)
+    merging = staticmethod(open_merging)

@@ -1,0 +1,3 @@
+from typing import Any
+
+open_merging: Any = None

@@ -1,0 +1,3 @@
+from typing import Any
+
+open_search: Any = None

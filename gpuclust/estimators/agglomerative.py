@@ -1,0 +1,1 @@
+AgglomerativeClustering = None

@@ -1,0 +1,2 @@
+cut_tree = None
+linkage = None

@@ -1,0 +1,1 @@
+"""Trees on the host: merges in order, their cuts, and the condensed tree with its selection."""
