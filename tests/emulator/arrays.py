@@ -111,6 +111,9 @@ class ndarray:
         log.bytes_to_host += self.nbytes
         return self._values.copy(order)
 
+    def min(self) -> "ndarray":
+        return _holding(np.asarray(_flushed(self._local()).min()), "C")
+
     def item(self) -> Any:
         return self.get().item()
 
