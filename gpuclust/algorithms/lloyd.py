@@ -53,9 +53,7 @@ def _refill_empty_clusters(x: Rows, weights: Weights, state: Lloyd, sums: Cluste
 
 
 def _farthest(distances: np.ndarray, count: int) -> np.ndarray:
-    rows = np.argpartition(distances, -count)[
-        : -count - 1 : -1
-    ]  # the order that scikit-learn numbers them in
+    rows = np.argpartition(distances, -count)[-count:][::-1]  # in scikit-learn's order
     rivals = np.flatnonzero(distances >= distances[rows].min())
     if len(rivals) == len(np.unique(distances[rivals])):
         return rows

@@ -23,7 +23,7 @@ class Learner:
     progress: Progress
 
     def step(self, state: MiniBatch, batch: np.ndarray | None, n_rows: int) -> float:
-        """Learn from `n_rows` rows, now and then giving starved clusters a new start. Returns their inertia."""
+        """Learn from `n_rows` rows, at times giving starved clusters a new start. Returns their inertia."""
         self.rows_since_reassigning += self.batch_size
         is_due = self.rows_since_reassigning >= 10 * len(self.counts) or not self.counts.all()
         inertia, self.counts = state.step(batch)

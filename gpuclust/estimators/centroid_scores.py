@@ -34,7 +34,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, device: str = "auto") -> flo
 
 
 def davies_bouldin_score(X: Any, labels: Any, *, device: str = "auto") -> float:
-    """Average, over the clusters, the worst ratio of two clusters' radii to their distance, as scikit-learn does.
+    """Average each cluster's worst ratio of radii to distance from another, as scikit-learn does.
 
     Parameters
     ----------

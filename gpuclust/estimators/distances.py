@@ -35,10 +35,10 @@ def pairwise_distances(
     device: str = "auto",
     **kwds: Any,
 ) -> Array:
-    """Compute the distance from each row of `X` to each row of `Y`, as `sklearn.metrics.pairwise_distances` does.
+    """Compute the distance from each row of `X` to each row of `Y`, as scikit-learn's function does.
 
-    Distances are within 1e-5 relative for float32 input and 1e-10 for float64, at any offset or unit, and equal
-    rows are at exactly 0.
+    Distances are within 1e-5 relative for float32 input and 1e-10 for float64, at any offset or unit, and
+    equal rows are at exactly 0.
 
     Parameters
     ----------
@@ -86,7 +86,8 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     (n_rows, width), (n_columns, other_width) = x.values.shape, tables[-1].values.shape
     if width != other_width:
         raise ValueError(
-            f"Incompatible dimension for X and Y matrices: X.shape[1] == {width} while Y.shape[1] == {other_width}"
+            "Incompatible dimension for X and Y matrices: "
+            f"X.shape[1] == {width} while Y.shape[1] == {other_width}"
         )
     check_columns(x, metric)
     dtype = np.promote_types(x.values.dtype, tables[-1].values.dtype)
@@ -96,8 +97,8 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     def check_host_memory() -> None:
         if size > _SURELY_FITS and size > (free := free_host_bytes()):
             raise MemoryError(
-                f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of memory, and "
-                f"{free / 1e9:,.1f} GB is free. Compute it for a block of rows at a time."
+                f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of "
+                f"memory, and {free / 1e9:,.1f} GB is free. Compute it for a block of rows at a time."
             )
 
     def job(backend: Backend) -> Array:

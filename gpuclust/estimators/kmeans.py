@@ -138,14 +138,14 @@ class KMeans(CenterModel):
             self.inertia_, self.n_iter_ = problem.callers_inertia(best.inertia), best.n_iter
             self._keep_centers(table, problem, best.centers, table.values.dtype)
             if best.has_empty_cluster:
-                return np.count_nonzero(np.bincount(backend.download(best.labels)))
+                return int(np.count_nonzero(np.bincount(backend.download(best.labels))))
             return self.n_clusters
 
         n_distinct = self._compute(job, table, passes=n_init * min(self.max_iter, _USUAL_ITERATIONS))
         if n_distinct < self.n_clusters:
             warnings.warn(
-                f"Number of distinct clusters ({n_distinct}) found smaller than n_clusters ({self.n_clusters}). "
-                "Possibly due to duplicate points in X.",
+                f"Number of distinct clusters ({n_distinct}) found smaller than n_clusters "
+                f"({self.n_clusters}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -210,7 +210,8 @@ def kmeans_plusplus(
         raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
     if x_squared_norms is not None and len(x_squared_norms) != n_rows:
         raise ValueError(
-            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples {n_rows}."
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of "
+            f"n_samples {n_rows}."
         )
     weights, replayable = checked_weights(sample_weight, n_rows), Replayable(random_state)
 

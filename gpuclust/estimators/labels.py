@@ -28,9 +28,8 @@ class Numbering(NamedTuple):
     @classmethod
     def of(cls, labels: np.ndarray) -> "Numbering":
         """Scores need from 2 to n - 1 clusters, so anything else is refused."""
-        if labels.dtype.kind == "i" and int(labels.max()) - int(labels.min()) < len(
-            labels
-        ):  # no need to sort
+        is_dense = labels.dtype.kind == "i" and int(labels.max()) - int(labels.min()) < len(labels)
+        if is_dense:  # no need to sort
             shifted = labels.astype(np.intp) - labels.min()
             counts = np.bincount(shifted)
             numbers, sizes = (np.cumsum(counts > 0, dtype=np.int32) - 1)[shifted], counts[counts > 0]

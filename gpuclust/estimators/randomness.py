@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 
 
 class Replayable:
-    """Gives the state that `random_state` stands for, rewound on each later call to where the first found it."""
+    """Gives the state that `random_state` stands for, rewound on later calls to where it first was."""
 
     def __init__(self, random_state: Any) -> None:
         self._given, self._start = random_state, None

@@ -171,7 +171,8 @@ def _check_distance_matrix(matrix: Rows) -> None:
     diagonal = _entries(matrix, np.arange(matrix.count) * (matrix.count + 1)).values
     if matrix.backend.extent(diagonal).largest > 100 * np.finfo(diagonal.dtype).eps:
         raise ValueError(
-            "The precomputed distance matrix contains non-zero elements on the diagonal. Use np.fill_diagonal(X, 0)."
+            "The precomputed distance matrix contains non-zero elements on the diagonal. "
+            "Use np.fill_diagonal(X, 0)."
         )
-    if float(matrix.values.min()) < 0:
+    if matrix.values.min().item() < 0:
         raise ValueError("Negative values in data passed as precomputed distances.")
