@@ -26,6 +26,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.backends.exact_sums import SumGrids
+from gpuclust.backends.merge_protocol import Merging, Method
 from gpuclust.backends.search_protocol import Search
 
 Array = Any
@@ -279,3 +280,17 @@ class Backend(Protocol):
 
     def search(self, x: Rows, metric: Metric | None) -> Search:
         """With no metric, `x` holds precomputed distances."""
+
+    def first_equal_rows(self, x: Rows) -> np.ndarray:
+        """For each row, the lowest row with equal values (-0.0 equals 0.0), as int32 on the host."""
+
+    def stored_bytes(self, n_rows: int) -> int:
+        """The memory that `merging` needs for the stored costs among so many rows."""
+
+    def merging(self, x: Rows, metric: Metric | None, method: Method, sizes: np.ndarray) -> Merging:
+        """Start from 2 clusters or more: one for each row, with these sizes (whole numbers, as float64).
+
+        Callers merge equal rows beforehand, for speed alone, and scale the rows so that no cost overflows. Ward,
+        centroid and median take only the Euclidean metric. With no metric, `x` holds distances, none negative:
+        a square matrix, or one row in SciPy's condensed order, which may be wider than 2**31.
+        """

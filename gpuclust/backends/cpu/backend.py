@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sums, tree_sum
 from gpuclust.backends.cpu.coverage import CpuCoverage
 from gpuclust.backends.cpu.lloyd import CpuLloyd
-from gpuclust.backends.cpu.merging import open_merging
+from gpuclust.backends.cpu.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cpu.minibatch import CpuMiniBatch
 from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
@@ -32,6 +32,8 @@ class CpuBackend:
     coverage = staticmethod(CpuCoverage)
     minibatch = staticmethod(CpuMiniBatch)
     search = staticmethod(open_search)
+    first_equal_rows = staticmethod(first_equal_rows)
+    stored_bytes = staticmethod(stored_bytes)
     merging = staticmethod(open_merging)
 
     def activate(self) -> AbstractContextManager[object]:

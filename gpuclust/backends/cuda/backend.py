@@ -8,7 +8,7 @@ import numpy as np
 from gpuclust.backends.cuda import assignment, pairwise, rows, silhouette, sums
 from gpuclust.backends.cuda.coverage import CudaCoverage
 from gpuclust.backends.cuda.lloyd import CudaLloyd
-from gpuclust.backends.cuda.merging import open_merging
+from gpuclust.backends.cuda.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cuda.minibatch import CudaMiniBatch
 from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
@@ -57,4 +57,6 @@ class CudaBackend:
     coverage = staticmethod(CudaCoverage)
     minibatch = staticmethod(CudaMiniBatch)
     search = staticmethod(open_search)
+    first_equal_rows = staticmethod(first_equal_rows)
+    stored_bytes = staticmethod(stored_bytes)
     merging = staticmethod(open_merging)

@@ -1,3 +1,5 @@
 from typing import Any
 
 open_merging: Any = None
+first_equal_rows: Any = None
+stored_bytes: Any = None
