@@ -224,6 +224,11 @@ def copyto(dst: ndarray, src: ndarray) -> None:
     dst[...] = src
 
 
+def dot(a: ndarray, b: ndarray) -> ndarray:
+    """For the benchmark, which measures a card's rates with it."""
+    return _holding(np.dot(_on_device(a)._local(), _on_device(b)._local()), "C")
+
+
 def from_dlpack(array: Any) -> ndarray:
     device_type, ordinal = array.__dlpack_device__()
     if device_type != _DLPACK_CUDA:

@@ -15,7 +15,7 @@ def _module(name: str, *members: Any, **named: Any) -> ModuleType:
 CUPY = _module(
     "cupy",
     *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.ones, arrays.full),
-    *(arrays.empty_like, arrays.zeros_like, arrays.copyto, arrays.from_dlpack),
+    *(arrays.empty_like, arrays.zeros_like, arrays.copyto, arrays.dot, arrays.from_dlpack),
     *(arrays.asarray, arrays.ascontiguousarray, arrays.asnumpy),
     *(modules.RawModule, modules.RawKernel, devices.get_default_memory_pool),
     _module(
