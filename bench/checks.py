@@ -7,8 +7,8 @@ _SAMPLE_ROWS = 2000
 _SAMPLE_PAIRS = 2 * 10**6
 
 
-def sample_of(n_rows: int, partners: int = 1) -> np.ndarray:
-    count = max(8, min(_SAMPLE_ROWS, _SAMPLE_PAIRS // partners))
+def sample_of(n_rows: int, partners: int = 1, count: int | None = None) -> np.ndarray:
+    count = count or max(8, min(_SAMPLE_ROWS, _SAMPLE_PAIRS // partners))
     return np.random.default_rng(0).choice(n_rows, min(n_rows, count), replace=False)
 
 
@@ -24,9 +24,9 @@ def distances(X: np.ndarray, Y: np.ndarray, metric: str, **options: float) -> np
     return cdist(X, Y, "cityblock" if metric == "manhattan" else metric, **options)
 
 
-def wrong_labels(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> int:
+def wrong_labels(X: np.ndarray, centers: np.ndarray, labels: np.ndarray, count: int | None = None) -> int:
     """Sampled rows whose label is not a nearest centre's."""
-    rows = sample_of(len(X), len(centers))
+    rows = sample_of(len(X), len(centers), count)
     squares = distances(X[rows], centers, "sqeuclidean")
     return int(np.sum(~(squares[np.arange(len(rows)), labels[rows]] <= squares.min(axis=1) * (1 + 1e-13))))
 

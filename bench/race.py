@@ -1,18 +1,18 @@
 """One race: the same work for each contestant, timed in turns, with its answer checked."""
 
 import gc
+import importlib
+import importlib.util
 import statistics
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import psutil
+from bench.memory import host_peak
 
 OURS = "gpuclust"
 
 _PAUSE = 0.12  # seconds for a library's threads to stop spinning
-_ROUNDS = 3
 _SECONDS_PER_ROUND = 0.15
 _ENOUGH_SECONDS = 3.0
 
@@ -22,29 +22,23 @@ class Verdict(NamedTuple):
     remark: str = ""
 
 
-def host_peak(call: Callable[[], Any]) -> tuple[Any, int]:
-    """A call's result, and how far it raised the process's resident memory, sampled each millisecond."""
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
-
-    def watch() -> None:
-        while not done.wait(0.001):
-            sizes.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        result = call()
-    finally:
-        done.set()
-        watcher.join()
-    return result, max(*sizes, process.memory_info().rss) - sizes[0]
-
-
 class Contestant(NamedTuple):
     call: Callable[[], Any]  # returns only when the work is done
     check: Callable[[Any], Verdict]
     peak: Callable[[Callable[[], Any]], tuple[Any, int]] = host_peak
+
+
+class Work(NamedTuple):
+    """The least that a kernel must do in one call. A float32 instruction counts two operations."""
+
+    bytes: float = 0
+    float32_operations: float = 0
+    tensor_operations: float = 0
+
+
+class Rate(NamedTuple):
+    rows: int
+    least_a_second: float
 
 
 class Race(NamedTuple):
@@ -52,6 +46,9 @@ class Race(NamedTuple):
     input: str
     target: float | None  # the fastest peer's time over ours
     contestants: Callable[[], dict[str, Contestant]]  # builds the input, so call it only to race
+    most_seconds: float | None = None  # targets that need no peer
+    rate: Rate | None = None
+    kernels: Mapping[str, Work] | None = None  # by name, for their shares of a GPU's limit
 
 
 class Lap(NamedTuple):
@@ -60,24 +57,40 @@ class Lap(NamedTuple):
     verdict: Verdict
 
 
-def run(race: Race, rounds: int = _ROUNDS) -> dict[str, Lap]:
+def installed(module: str) -> Any:
+    """A peer's module, or None."""
+    return importlib.import_module(module) if importlib.util.find_spec(module.partition(".")[0]) else None
+
+
+def run(
+    contestants: dict[str, Contestant], rounds: int, drop_peer: Callable[[str, Exception], None]
+) -> dict[str, Lap]:
     """Median times. Rounds alternate between contestants, so a change in the machine's load hits them all."""
-    contestants, checked = race.contestants(), {}
-    times: dict[str, list[float]] = {name: [] for name in contestants}
+    checked = {}
     for name, contestant in contestants.items():
-        contestant.call()  # compiles, and warms the caches
-        gc.collect()
-        result, peak = contestant.peak(contestant.call)
-        checked[name] = peak, contestant.check(result)
-        del result
+        try:
+            checked[name] = _peak_and_verdict(contestant)
+        except Exception as error:
+            if name == OURS:
+                raise
+            drop_peer(name, error)
+    times: dict[str, list[float]] = {name: [] for name in checked}
     for _ in range(rounds):
-        for name, contestant in contestants.items():
-            if sum(times[name]) < _ENOUGH_SECONDS:
+        for name, laps in times.items():
+            if sum(laps) < _ENOUGH_SECONDS:
                 time.sleep(_PAUSE)
                 deadline = time.perf_counter() + _SECONDS_PER_ROUND
+                laps.append(_time(contestants[name].call))
                 while time.perf_counter() < deadline:
-                    times[name].append(_time(contestant.call))
-    return {name: Lap(statistics.median(times[name]), *checked[name]) for name in contestants}
+                    laps.append(_time(contestants[name].call))
+    return {name: Lap(statistics.median(times[name]), *checked[name]) for name in checked}
+
+
+def _peak_and_verdict(contestant: Contestant) -> tuple[int, Verdict]:
+    contestant.call()  # compiles, and warms the caches
+    gc.collect()
+    result, peak = contestant.peak(contestant.call)
+    return peak, contestant.check(result)
 
 
 def _time(call: Callable[[], Any]) -> float:

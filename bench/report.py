@@ -3,12 +3,15 @@
 import json
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench import limits
 from bench.race import OURS, Lap, Race
 
-_ROW = "{:<22} {:<42} {:>10} {:>10} {:<13} {:>7} {:>7} {:>13}  {}"
+_ROW = "{:<22} {:<42} {:>10} {:>10} {:<13} {:>7} {:>12} {:>13}  {}"
+_KERNEL_ROW = "    {:<28} {:>6} launches {:>10.3f} ms  {}"
 
 
 class Report:
@@ -16,7 +19,8 @@ class Report:
         self._folder = folder
         self._ratios: dict[str, list[float]] = defaultdict(list)
         self._missed: list[str] = []
-        self.n_wrong = 0
+        self._n_without_peer = 0
+        self.n_wrong = self.n_failed = 0
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -56,7 +60,14 @@ class Report:
             self._ratios[race.job].append(speed_up)
             if race.target and speed_up < race.target:
                 self._missed.append(f"{race.job}, {race.input}: {ratio} against {race.target:g}x")
-        target = f"{race.target:g}x" if race.target else "-"
+        elif race.target:
+            self._n_without_peer += 1
+        targets = [f"{race.target:g}x"] if race.target else []
+        for goal, reached, is_met in _absolute_targets(race, ours.seconds):
+            targets.append(goal)
+            if not is_met:
+                self._missed.append(f"{race.job}, {race.input}: {reached} against {goal}")
+        target = ", ".join(targets) or "-"
         self.line(
             _ROW.format(
                 race.job,
@@ -71,7 +82,24 @@ class Report:
             )
         )
         results = {name: {**lap._asdict(), "verdict": lap.verdict._asdict()} for name, lap in laps.items()}
-        self.record({"job": race.job, "input": race.input, "target": race.target, "results": results})
+        goals = {"target": race.target, "most_seconds": race.most_seconds, "rate": race.rate}
+        self.record({"job": race.job, "input": race.input, **goals, "results": results})
+
+    def add_kernels(self, race: Race, times: list[limits.KernelTime]) -> None:
+        """Each kernel's time in one call, and where its work is known, its share of the card's limit."""
+        kernels = []
+        for time in times:
+            work = (race.kernels or {}).get(time.name)
+            share = limits.least_seconds(work) / time.seconds if work and time.seconds else None
+            remark = "" if share is None else f"{share:.0%} of its limit"
+            self.line(_KERNEL_ROW.format(time.name, time.launches, time.seconds * 1e3, remark).rstrip())
+            kernels.append({**time._asdict(), "share": share})
+        self.record({"job": race.job, "input": race.input, "kernels": kernels})
+
+    def fail(self, race: Race, reason: str) -> None:
+        self.n_failed += 1
+        self.line(f"FAILED: {race.job}, {race.input}\n{reason}")
+        self.record({"job": race.job, "input": race.input, "failure": reason})
 
     def summarise(self) -> None:
         self.line("")
@@ -80,9 +108,21 @@ class Report:
             self.line(f"{job}: {min(ratios):.2f}x to {max(ratios):.2f}x, geometric mean {mean:.2f}x")
         for miss in self._missed:
             self.line(f"below target: {miss}")
-        self.line(f"{len(self._missed)} targets missed; {self.n_wrong} of our sampled answers wrong")
+        self.line(
+            f"{len(self._missed)} targets missed; {self._n_without_peer} had no peer to be judged by; "
+            f"{self.n_failed} races failed; {self.n_wrong} of our sampled answers wrong"
+        )
 
     def _append(self, name: str, text: str) -> None:
         if self._folder:
             with (self._folder / name).open("a", encoding="utf-8") as file:
                 print(text, file=file)
+
+
+def _absolute_targets(race: Race, seconds: float) -> Iterator[tuple[str, str, bool]]:
+    """Each target, what was reached, and whether that meets it."""
+    if race.most_seconds:
+        yield f"{race.most_seconds * 1e3:,.2f} ms", f"{seconds * 1e3:,.2f} ms", seconds <= race.most_seconds
+    if race.rate:
+        reached, least = race.rate.rows / seconds, race.rate.least_a_second
+        yield f"{least:,.0f} rows/s", f"{reached:,.0f} rows/s", reached >= least

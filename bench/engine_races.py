@@ -1,7 +1,5 @@
-"""The races on the CPU, with their targets."""
+"""The races of k-means, distances and scores on the CPU, with their targets."""
 
-import importlib
-import importlib.util
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +12,8 @@ from sklearn import cluster, metrics
 import gpuclust
 from bench import checks
 from bench.data import Shape, distinct_rows, load, mixture
-from bench.race import OURS, Contestant, Race, Verdict
+from bench.memory import children_peak
+from bench.race import OURS, Contestant, Race, Verdict, installed
 
 ITERATIONS = 30
 
@@ -65,7 +64,7 @@ _START_UP = (
 Builder = Callable[[np.ndarray, Shape, int], dict[str, Contestant]]
 
 
-def races(seed: int, most_rows: int) -> Iterator[Race]:
+def cpu_races(seed: int, most_rows: int) -> Iterator[Race]:
     def each(job: str, build: Builder, shapes: list[Shape], target: Any) -> Iterator[Race]:
         for shape in (shape.shrunk(most_rows) for shape in shapes if shape.is_available):
             for dtype in ("float32", "float64"):
@@ -102,10 +101,6 @@ def _build(build: Builder, shape: Shape, dtype: str, seed: int) -> dict[str, Con
     return build(load(shape, dtype, seed), shape, seed)
 
 
-def _installed(module: str) -> Any:
-    return importlib.import_module(module) if importlib.util.find_spec(module.partition(".")[0]) else None
-
-
 def _check_model(X: np.ndarray, model: Any) -> Verdict:
     remark = f"({model.n_iter_} it, cost {checks.sample_inertia(X, model.cluster_centers_):.4g})"
     return Verdict(checks.wrong_labels(X, model.cluster_centers_, model.labels_), remark)
@@ -118,12 +113,12 @@ def _kmeans(X: np.ndarray, shape: Shape, seed: int, is_seeded: bool) -> dict[str
         OURS: gpuclust.KMeans(shape.k, device="cpu", **options),
         "scikit-learn": cluster.KMeans(shape.k, **options),
     }
-    if intelex := _installed("sklearnex.cluster"):
+    if intelex := installed("sklearnex.cluster"):
         models["intelex"] = intelex.KMeans(shape.k, **options)
     found = {
         name: Contestant(partial(model.fit, X), partial(_check_model, X)) for name, model in models.items()
     }
-    if X.dtype == np.float32 and (faiss := _installed("faiss")):
+    if X.dtype == np.float32 and (faiss := installed("faiss")):
 
         def fit_faiss() -> tuple[np.ndarray, np.ndarray]:
             seeding = {"init_method": faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS} if is_seeded else {}
@@ -223,7 +218,9 @@ def _start_up() -> dict[str, Contestant]:
     def contestant(module: str) -> Contestant:
         command = [sys.executable, "-c", _START_UP.format(module)]
         return Contestant(
-            partial(subprocess.run, command, check=False), lambda done: Verdict(int(done.returncode != 0))
+            partial(subprocess.run, command, check=False),
+            lambda done: Verdict(int(done.returncode != 0)),
+            children_peak,
         )
 
     return {OURS: contestant("gpuclust"), "scikit-learn": contestant("sklearn.cluster")}
