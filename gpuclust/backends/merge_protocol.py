@@ -17,8 +17,8 @@ Stored costs: average, complete, weighted
     With no metric it is the given entry above the diagonal.
 
     Let the *heavy* part of a union be the larger one (`low` if they are equal), and x and y be the costs from
-    another cluster to the heavy and the light part. Its cost to the union is `max(x, y)` for complete, and else
-    `x + (y - x) * share`, where share is `size[light] / (size[low] + size[high])`, or 0.5 for weighted.
+    another cluster to the heavy and the light part. Its cost to the union is `max(x, y)` for complete, and
+    else `x + (y - x) * share`, where share is `size[light] / (size[low] + size[high])`, or 0.5 for weighted.
     The merges of a round apply one after another, in rising order of `low`.
 
 Rounds
@@ -26,8 +26,8 @@ Rounds
     *partner*; a new one has none, has never searched, and has never been *chosen*. In a round:
 
     1. Each cluster without a partner searches, if it has searched fewer than `FREE_SEARCHES` times or was
-       chosen in any earlier round. It finds the other cluster with the least (cost, name) and notes that cost.
-       That one becomes its partner, and has now been chosen.
+       chosen in any earlier round. It finds the other cluster with the least (cost, name) and notes the
+       cost. That one becomes its partner, and has now been chosen.
     2. All clusters that are each other's partners merge.
     3. Clusters whose partner has merged lose it. All others keep theirs, unchecked: no union is nearer than
        the nearer of its parts.
@@ -51,7 +51,7 @@ import numpy as np
 Method = Literal["ward", "average", "complete", "weighted", "centroid", "median"]
 
 STORED_METHODS = ("average", "complete", "weighted")
-FREE_SEARCHES = 6
+FREE_SEARCHES = 4
 
 
 class Merges(NamedTuple):

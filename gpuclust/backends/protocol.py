@@ -290,7 +290,7 @@ class Backend(Protocol):
     def merging(self, x: Rows, metric: Metric | None, method: Method, sizes: np.ndarray) -> Merging:
         """Start from 2 clusters or more: one for each row, with these sizes (whole numbers, as float64).
 
-        Callers merge equal rows beforehand, for speed alone, and scale the rows so that no cost overflows. Ward,
-        centroid and median take only the Euclidean metric. With no metric, `x` holds distances, none negative:
-        a square matrix, or one row in SciPy's condensed order, which may be wider than 2**31.
+        Callers merge equal rows beforehand, for speed alone, and scale the rows so that no cost overflows.
+        Ward, centroid and median take only the Euclidean metric. With no metric, `x` holds distances, none
+        negative: a square matrix, or one row in SciPy's condensed order, which may be wider than 2**31.
         """
