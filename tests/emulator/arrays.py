@@ -229,6 +229,22 @@ def dot(a: ndarray, b: ndarray) -> ndarray:
     return _holding(np.dot(_on_device(a)._local(), _on_device(b)._local()), "C")
 
 
+def argsort(a: ndarray, *, kind: str | None = None) -> ndarray:
+    if _on_device(a).ndim != 1 or a.dtype.kind not in "iu" or kind not in (None, "stable"):
+        raise TypeError("the stand-in for CuPy sorts only vectors of integers, and stably")
+    return _holding(np.argsort(a._local(), kind="stable"), "C")
+
+
+def cumsum(a: ndarray, *, dtype: Any = None) -> ndarray:
+    if _on_device(a).dtype.kind not in "biu":
+        raise TypeError("CuPy's running sums of floats are not repeatable")
+    return _holding(np.cumsum(a._local(), dtype=dtype), "C")
+
+
+def arange(start: int, *, dtype: Any = None) -> ndarray:
+    return _holding(np.arange(start, dtype=dtype), "C")
+
+
 def from_dlpack(array: Any) -> ndarray:
     device_type, ordinal = array.__dlpack_device__()
     if device_type != _DLPACK_CUDA:

@@ -17,6 +17,7 @@ CUPY = _module(
     *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.ones, arrays.full),
     *(arrays.empty_like, arrays.zeros_like, arrays.copyto, arrays.dot, arrays.from_dlpack),
     *(arrays.asarray, arrays.ascontiguousarray, arrays.asnumpy),
+    *(arrays.argsort, arrays.cumsum, arrays.arange),
     *(modules.RawModule, modules.RawKernel, devices.get_default_memory_pool),
     _module(
         "cupy.cuda",
