@@ -1,0 +1,67 @@
+// The keys of backends/search_protocol.py, bit for bit, from the gaps between two rows.
+#pragma once
+#include "metrics.cuh"
+
+// As in backends/cuda/search/keys.py. The last three read a precomputed matrix, at [query, row], at [row, query]
+// or above the diagonal.
+enum KeyKind { SQUARES, POWERS, WIDEST, ROOTED, ENTRY, MIRRORED_ENTRY, UPPER_ENTRY };
+
+constexpr int NO_ROW = 0x7fffffff;
+
+struct KeyRule {
+    int kind = SQUARES;
+    double power = 2;
+
+    // for_each_gap(action) must call action(gap) for each column in order. A gap may have either sign.
+    template <class ForEachGap>
+    __device__ __forceinline__ double key(ForEachGap for_each_gap) const {
+        double sum = 0, widest = 0;
+        if (kind == SQUARES) {
+            for_each_gap([&](double gap) { sum = __dadd_rn(sum, __dmul_rn(gap, gap)); });
+            return sum;
+        }
+        const int factors = kind == POWERS ? (int)power : 1;
+        for_each_gap([&](double gap) {
+            double term = fabs(gap);
+            widest = larger(widest, term);
+#pragma unroll 1
+            for (int factor = 1; factor < factors; ++factor) term = __dmul_rn(term, fabs(gap));
+            sum = __dadd_rn(sum, term);
+        });
+        if (kind == POWERS) return sum;
+        if (kind == WIDEST || widest == 0) return widest;
+        sum = 0;
+        for_each_gap([&](double gap) { sum = __dadd_rn(sum, quick_power(fabs(gap) / widest, power)); });
+        return __dmul_rn(widest, quick_power(sum, 1 / power));
+    }
+
+    // Rounding is monotone, so wider gaps never give a lower key. Only a ROOTED key may fall, by this fraction.
+    __device__ __forceinline__ double wobble(int width) const { return (width + 64.0) * 0x1p-48 * (1 + 1 / power); }
+
+    __device__ __forceinline__ double distance(double key) const {
+        if (kind == SQUARES) return sqrt(key);
+        return kind == POWERS && power != 1 ? quick_power(key, 1 / power) : key;
+    }
+};
+
+// Neighbours compare by key, then by row. So do the edges that leave one row.
+struct Ranked {
+    double key;
+    int row;
+
+    __device__ __forceinline__ bool operator<(const Ranked& other) const {
+        return key < other.key || (key == other.key && row < other.row);
+    }
+};
+
+__device__ __forceinline__ Ranked unranked() { return {infinity<double>(), NO_ROW}; }
+
+// Keys are not negative, so their bits order as they do, and an integer atomic finds the least.
+__device__ __forceinline__ unsigned long long key_bits(double key) { return __double_as_longlong(key); }
+__device__ __forceinline__ double bits_key(unsigned long long bits) { return __longlong_as_double(bits); }
+
+// Most offers lose, and the plain read keeps those from queueing at one address. A stale value is only higher.
+template <class T>
+__device__ __forceinline__ void offer_least(T* least, T value) {
+    if (value < *least) atomicMin(least, value);
+}
