@@ -17,8 +17,6 @@ from bench import gpu, limits, race
 from bench.race import OURS, Race
 from bench.report import Report
 
-REHEARSAL = "REHEARSAL ON THE EMULATOR: nothing below is a GPU result."
-
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
@@ -41,7 +39,8 @@ def main(arguments: list[str] | None = None) -> int:
     report = Report(options.out)
     (_describe_gpu if on_gpu else _describe_cpu)(report)
     report.header()
-    for entry in _collect(options):
+    take_turns = options.seconds < math.inf  # so that the first races of every module are run
+    for entry in collect(options.device, options.seed, options.most_rows, options.only, take_turns):
         if time.monotonic() > deadline:
             report.line(f"not raced, for lack of time: {entry.job}, {entry.input}")
             continue
@@ -53,15 +52,14 @@ def main(arguments: list[str] | None = None) -> int:
     return int(report.n_wrong + report.n_failed > 0)
 
 
-def _collect(options: argparse.Namespace) -> list[Race]:
+def collect(device: str, seed: int, most_rows: int, only: str, take_turns: bool) -> list[Race]:
     """From each `*_races.py` that defines `cpu_races(seed, most_rows)` or `gpu_races(seed, most_rows)`."""
-    function = "gpu_races" if options.device == "cuda" else "cpu_races"
+    function = "gpu_races" if device == "cuda" else "cpu_races"
     groups = []
     for path in sorted(Path(__file__).parent.glob("*_races.py")):
         if races := getattr(importlib.import_module(f"bench.{path.stem}"), function, None):
-            entries = races(options.seed, options.most_rows)
-            groups.append([e for e in entries if re.search(options.only, f"{e.job} {e.input}")])
-    if options.seconds < math.inf:  # take turns, so that every module's first races are run
+            groups.append([e for e in races(seed, most_rows) if re.search(only, f"{e.job} {e.input}")])
+    if take_turns:
         groups = [[entry for entry in turn if entry] for turn in itertools.zip_longest(*groups)]
     return list(itertools.chain(*groups))
 
@@ -87,7 +85,7 @@ def _describe_cpu(report: Report) -> None:
 
 def _describe_gpu(report: Report) -> None:
     if gpu.is_emulated():
-        report.line(REHEARSAL)
+        report.line(gpu.REHEARSAL)
     rates = limits.rates()
     report.line(
         f"gpuclust {gpuclust.__version__} on {gpu.card_name()}; measured: {rates.bytes / 1e9:,.0f} GB/s, "

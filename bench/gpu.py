@@ -9,6 +9,7 @@ import numpy as np
 from bench.race import Contestant, Verdict, installed
 
 DEVICE = "cuda:0"
+REHEARSAL = "REHEARSAL ON THE EMULATOR: nothing below is a GPU result."
 
 
 def on_device(array: np.ndarray) -> Any:
