@@ -62,10 +62,10 @@ def _run_once(
     elif outcome == Outcome.SMALL_SHIFT and progress.verbose:
         progress.say(
             f"Converged at iteration {n_iter - 1}: center shift {problem.callers_square(shift)} "
-            f"within tolerance {problem.callers_square(tolerance)}."
+            f"within tolerance {problem.callers_square(tolerance) or 0}."
         )
     # The labels must be nearest to the centres as they are returned.
-    centers = problem.rounded(state.centers())
+    centers = problem.rounded(state.centers(), x.values.dtype)
     state.move_to(centers)
     has_empty_cluster = len(empty_clusters(x, state.assign())) > 0
     return Clustering(

@@ -1,5 +1,6 @@
 """Weighted rows to be clustered, and the measures that the k-means family takes of them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +31,25 @@ class Problem(NamedTuple):
             return 0.0
         x = self.x
         mean = x.backend.cluster_means(x, None, None, 1, UNWEIGHTED.grids(x)).centers
-        return self._replace(weights=UNWEIGHTED).inertia(mean, None) / (x.count * x.width) * tol
+        return self._replace(weights=UNWEIGHTED).inertia(mean, None) / (x.count * x.width) * float(tol)
 
-    def rounded(self, centers: np.ndarray) -> np.ndarray:
-        """Centres as the rows' dtype can hold them."""
-        return centers.astype(self.x.values.dtype).astype(np.float64)
+    def rounded(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Centres as `dtype` can hold them in the caller's unit."""
+        return np.ldexp(self.callers_centers(centers, dtype), self.exponent, dtype=np.float64)
+
+    def callers_centers(self, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        return np.ldexp(centers, -self.exponent).astype(dtype, copy=False)
 
     def callers_square(self, square: float) -> float:
         """A squared length in the caller's unit; infinite if float64 cannot hold it."""
-        factor = 2.0 ** (-self.exponent / 2)
-        return square * factor * factor * factor * factor if self.exponent else square
+        return _times_power_of_two(square, -2 * self.exponent)
 
     def callers_inertia(self, inertia: float) -> float:
-        return self.callers_square(inertia) * self.weights.unit
+        return _times_power_of_two(inertia, round(math.log2(self.weights.unit)) - 2 * self.exponent)
+
+
+def _times_power_of_two(value: float, exponent: int) -> float:
+    try:
+        return math.ldexp(value, exponent)
+    except OverflowError:
+        return math.inf

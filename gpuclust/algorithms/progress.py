@@ -1,5 +1,6 @@
 """What a fit tells its user while it runs."""
 
+import math
 import sys
 import time
 from typing import Any
@@ -13,7 +14,7 @@ class Progress:
     def __init__(self, title: str, verbose: bool = False) -> None:
         self.verbose = verbose
         self._title, self._stage, self._total = title, "", 0
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = math.inf if verbose else time.monotonic() + _QUIET_SECONDS
         self._bar: Any = None
 
     def __enter__(self) -> "Progress":
@@ -33,12 +34,16 @@ class Progress:
     def reach(self, done: int) -> None:
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
-        elif time.monotonic() >= self._due and not self.verbose and _is_watched():
-            from tqdm import tqdm
+        elif time.monotonic() >= self._due:
+            self._open_bar(done)
 
-            self._bar = tqdm(
-                desc=f"{self._title}: {self._stage}", total=self._total, initial=done, leave=False
-            )
+    def _open_bar(self, done: int) -> None:
+        if not _is_watched():
+            self._due = math.inf
+            return
+        from tqdm import tqdm
+
+        self._bar = tqdm(desc=f"{self._title}: {self._stage}", total=self._total, initial=done, leave=False)
 
     def _close_bar(self) -> None:
         if self._bar is not None:
@@ -48,5 +53,7 @@ class Progress:
 
 def _is_watched() -> bool:
     """Whether the error stream is a terminal or a notebook's cell."""
-    stream = sys.stderr
-    return stream is not None and (type(stream).__module__.startswith("ipykernel") or stream.isatty())
+    try:
+        return type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # there is none, it is a logger's adapter, or it is closed
+        return False

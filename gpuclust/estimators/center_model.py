@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.algorithms.problem import Problem
@@ -23,6 +24,7 @@ from gpuclust.estimators import handoff
 from gpuclust.estimators.distances import distance_matrix
 from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
 
+# NumPy's integers pass too, such as `labels.max() + 1`. They wrap round, so `int` comes before arithmetic.
 POSITIVE = Interval(Integral, 1, None, closed="left")
 _FLOAT32 = np.finfo(np.float32)
 _STATE_BYTES_PER_ROW = 64
@@ -78,7 +80,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return self._hand_off("transform", X)
         table = self._new_table(X)
         centers = Table.of(self._host_centers(), "cluster_centers_")
-        return distance_matrix(table, centers, Metric("euclidean"), self.device)
+        distances = distance_matrix(table, centers, Metric("euclidean"), self.device)
+        if table.ordinal is not None and _get_output_config("transform", self)["dense"] != "default":
+            return to_host(distances)  # `set_output` asks for a data frame
+        return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the weighted sum of squared distances from the rows to their nearest centres."""
@@ -110,6 +115,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         }
 
     def _hand_off(self, method: str, X: Any, **options: Any) -> Any:
+        if not method.endswith("fit"):
+            check_is_fitted(self)
         return handoff.call_method(self, self._namesake, method, X, **options)
 
     def _new_table(self, X: Any) -> Table:
@@ -128,9 +135,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _compute(self, job: Callable[[Backend], Any], table: Table, passes: float) -> Any:
         """`passes` guesses how often each row meets each centre."""
-        n_rows, width = table.values.shape
-        extra_bytes = n_rows * (2 * width + _STATE_BYTES_PER_ROW) + 64 * self.n_clusters * width
-        operations = passes * n_rows * (width + 6) * self.n_clusters
+        (n_rows, width), n_clusters = table.values.shape, int(self.n_clusters)
+        extra_bytes = n_rows * (2 * width + _STATE_BYTES_PER_ROW) + 64 * n_clusters * width
+        operations = passes * n_rows * (width + 6) * n_clusters
         return compute(job, self.device, table, operations=operations, extra_bytes=extra_bytes)
 
     def _facing(
@@ -166,7 +173,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 RuntimeWarning,
                 stacklevel=4,
             )
-        return 1 if is_given else self.n_init
+        return 1 if is_given else int(self.n_init)
 
     def _seed(
         self,
@@ -178,7 +185,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """One set of first centres, in the problem's unit."""
         x, weights, exponent = problem
         if isinstance(self.init, str):
-            return SEEDERS[self.init](x, weights, self.n_clusters, random_state(), progress)
+            return SEEDERS[self.init](x, weights, int(self.n_clusters), random_state(), progress)
         centers = self.init
         if callable(centers):
             rows = table.hand_back(rescaled(x, -exponent).values).copy()  # theirs to change
@@ -210,8 +217,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         raise ValueError(f"The shape of the initial centers {centers.shape} does not match {mismatch}.")
 
     def _keep_centers(self, table: Table, problem: Problem, centers: np.ndarray, dtype: np.dtype) -> None:
-        self.cluster_centers_ = table.hand_back(
-            np.ldexp(centers, -problem.exponent).astype(dtype, copy=False)
-        )
+        self.cluster_centers_ = table.hand_back(problem.callers_centers(centers, dtype))
         self._n_features_out = len(centers)
         self.device_ = problem.x.backend.name

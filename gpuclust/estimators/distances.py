@@ -1,5 +1,6 @@
 """`pairwise_distances`."""
 
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -8,8 +9,10 @@ from scipy.sparse import issparse
 from sklearn.utils._param_validation import StrOptions, validate_params
 
 from gpuclust.backends import threads
+from gpuclust.backends.errors import DeviceUnavailableError
 from gpuclust.backends.host_memory import free_host_bytes
 from gpuclust.backends.protocol import Array, Backend, Metric
+from gpuclust.backends.select import open_backend
 from gpuclust.estimators import handoff
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric, prepared
 from gpuclust.estimators.tables import NonFiniteError, Table, compute
@@ -94,21 +97,30 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     size = n_rows * n_columns * dtype.itemsize
     receiver = tables[-1] if x.ordinal is None else x
 
-    def check_host_memory() -> None:
-        if size > _SURELY_FITS and size > (free := free_host_bytes()):
+    def check_room(ordinal: int | None) -> None:
+        if size > _SURELY_FITS and size > (free := _free_bytes(ordinal)):
+            where = "" if ordinal is None else f" on cuda:{ordinal}"
             raise MemoryError(
                 f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of "
-                f"memory, and {free / 1e9:,.1f} GB is free. Compute it for a block of rows at a time."
+                f"memory, and {free / 1e9:,.1f} GB is free{where}. Compute it for a block of rows at a time."
             )
 
     def job(backend: Backend) -> Array:
         if receiver.ordinal is not None and backend.name == "cpu":
-            check_host_memory()
+            check_room(None)
         rows, exponent = prepared(metric, *(table.place(backend) for table in tables))
         distances = backend.pairwise(rows[0], None if y is None else rows[1], metric, dtype)
         return receiver.hand_back(backend.scaled(distances, -exponent) if exponent else distances)
 
-    if receiver.ordinal is None:
-        check_host_memory()
+    with suppress(DeviceUnavailableError):  # `compute` explains it
+        check_room(receiver.ordinal)
     extra_bytes = size + sum(bytes_to_prepare(table, metric) for table in tables)
     return compute(job, device, *tables, operations=n_rows * n_columns * width, extra_bytes=extra_bytes)
+
+
+def _free_bytes(ordinal: int | None) -> int:
+    if ordinal is None:
+        return free_host_bytes()
+    backend = open_backend(f"cuda:{ordinal}")
+    with backend.activate():
+        return backend.free_bytes()

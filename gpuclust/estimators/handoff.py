@@ -1,6 +1,5 @@
 """The rare options that scikit-learn computes for us: sparse input, and callable or exotic metrics."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,9 @@ def call_function(function: str, device: str, *arrays: Any, **options: Any) -> A
     if len(arrays) > 1 and arrays[1] is arrays[0]:
         on_host[1] = on_host[0]
     result = (getattr(metrics, function, None) or getattr(cluster, function))(*on_host, **options)
-    return (
-        to_device(result, ordinals[0])
-        if ordinals[0] is not None and isinstance(result, np.ndarray)
-        else result
-    )
+    # The result follows the tables, not the labels.
+    homes = [at for at, array in zip(ordinals, on_host, strict=True) if at is not None and array.ndim == 2]
+    return to_device(result, homes[0]) if homes and isinstance(result, np.ndarray) else result
 
 
 def call_method(estimator: Any, namesake: str, method: str, X: Any, **options: Any) -> Any:
@@ -42,10 +39,11 @@ def call_method(estimator: Any, namesake: str, method: str, X: Any, **options: A
     if isinstance(twin.init, str) and twin.init == "k-means||":
         twin.init = "k-means++"
     if method != "fit" and hasattr(twin, "cluster_centers_"):
-        X = X.astype(twin.cluster_centers_.dtype, copy=False)
-        twin.cluster_centers_ = copy.copy(twin.cluster_centers_)
+        # scikit-learn needs one dtype throughout, and changes centres and counts in place.
+        dtype = np.promote_types(X.dtype, twin.cluster_centers_.dtype)
+        X, twin.cluster_centers_ = X.astype(dtype, copy=False), twin.cluster_centers_.astype(dtype)
         if hasattr(twin, "_counts"):
-            twin._counts = twin._counts.astype(X.dtype)
+            twin._counts = twin._counts.astype(dtype)
     result = getattr(twin, method)(X, **options)
     if result is not twin:
         return result

@@ -120,7 +120,7 @@ class KMeans(CenterModel):
         if self.algorithm == "elkan" and not is_elkan:
             message = "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        replayable = Replayable(self.random_state)
+        max_iter, replayable = int(self.max_iter), Replayable(self.random_state)
 
         def job(backend: Backend) -> int:
             problem, random_state = self._starting(backend, table, weights), cache(replayable)
@@ -129,7 +129,7 @@ class KMeans(CenterModel):
                     problem,
                     lambda: self._seed(table, problem, random_state, progress),
                     n_init,
-                    self.max_iter,
+                    max_iter,
                     self.tol,
                     progress,
                     line_end="" if is_elkan else ".",
@@ -141,7 +141,7 @@ class KMeans(CenterModel):
                 return int(np.count_nonzero(np.bincount(backend.download(best.labels))))
             return self.n_clusters
 
-        n_distinct = self._compute(job, table, passes=n_init * min(self.max_iter, _USUAL_ITERATIONS))
+        n_distinct = self._compute(job, table, passes=n_init * min(max_iter, _USUAL_ITERATIONS))
         if n_distinct < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({n_distinct}) found smaller than n_clusters "
@@ -205,7 +205,7 @@ def kmeans_plusplus(
         }
         return handoff.call_function("kmeans_plusplus", device, X, n_clusters=n_clusters, **options)
     table = Table.of(X)
-    n_rows, width = table.values.shape
+    (n_rows, width), n_clusters = table.values.shape, int(n_clusters)
     if n_rows < n_clusters:
         raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
     if x_squared_norms is not None and len(x_squared_norms) != n_rows:

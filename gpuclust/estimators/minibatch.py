@@ -139,14 +139,13 @@ class MiniBatchKMeans(CenterModel):
 
                 start = best_start(problem, seed, self.init, n_init, init_size, learner)
                 centers, n_steps, smoothed = learn(
-                    problem, start, learner, self.max_iter, self.tol, self.max_no_improvement
+                    problem, start, learner, int(self.max_iter), self.tol, self.max_no_improvement
                 )
             self._keep(table, problem, centers, table.values.dtype, learner, 1.0)
             self.n_steps_, self.n_iter_ = n_steps, -(-n_steps * batch_size // n_rows)
             if not self.compute_labels:
-                self.inertia_ = problem.callers_square(smoothed) * (
-                    n_rows if weights is None else weights.sum()
-                )
+                total_weight = n_rows if weights is None else float(weights.sum())
+                self.inertia_ = problem.callers_square(smoothed) * total_weight
 
         # Steps are too small for a GPU to speed up, so only the last pass counts.
         self._compute(job, table, passes=1)
@@ -176,8 +175,9 @@ class MiniBatchKMeans(CenterModel):
                 with progress:
                     centers = self._seed_from_sample(table, problem, init_size, learner)
             else:
-                dtype = self.cluster_centers_.dtype
-                problem, centers = self._facing(backend, table, weights, self._host_centers())
+                known = self._host_centers()
+                dtype = np.promote_types(known.dtype, table.values.dtype)
+                problem, centers = self._facing(backend, table, weights, known)
                 learner.counts = self._counts.astype(np.float64) / problem.weights.unit
                 learner.rows_since_reassigning = self._n_since_last_reassign
             if len(learner.counts) != len(centers):
@@ -195,8 +195,8 @@ class MiniBatchKMeans(CenterModel):
 
     def _sizes(self, n_rows: int) -> tuple[int, int]:
         """Rows in a batch, and in the sample that a start is chosen from."""
-        batch_size = min(self.batch_size, n_rows)
-        init_size = self.init_size or 3 * batch_size
+        batch_size = min(int(self.batch_size), n_rows)
+        init_size = int(self.init_size or 3 * batch_size)
         if init_size < self.n_clusters:
             if self.init_size:
                 warnings.warn(
@@ -205,14 +205,15 @@ class MiniBatchKMeans(CenterModel):
                     RuntimeWarning,
                     stacklevel=4,
                 )
-            init_size = 3 * self.n_clusters
+            init_size = 3 * int(self.n_clusters)
         return batch_size, min(init_size, n_rows)
 
     def _seed_from_sample(self, table: Table, problem: Problem, size: int, learner: Learner) -> np.ndarray:
         if size < problem.x.count:
             sample = learner.random_state.randint(0, problem.x.count, size)
             weights = problem.weights.host
-            if weights is not None and not weights[sample].any():  # no start could be drawn from it
+            n_needed = self.n_clusters if isinstance(self.init, str) and self.init == "random" else 1
+            if weights is not None and np.count_nonzero(weights[sample]) < n_needed:  # to draw a start from
                 sample = np.flatnonzero(weights)[sample % np.count_nonzero(weights)]
             problem = problem.take(sample)
         return self._seed(table, problem, lambda: learner.random_state, learner.progress)
@@ -226,8 +227,11 @@ class MiniBatchKMeans(CenterModel):
         learner: Learner,
         count_unit: float,
     ) -> None:
-        if not problem.exponent:
-            centers = centers.astype(dtype).astype(np.float64)
+        if not np.isfinite(centers).all():
+            raise ValueError(
+                "sample_weight is so far from the scale of earlier batches that the sums overflow."
+            )
+        centers = problem.rounded(centers, dtype)
         if self.compute_labels:
             labels, inertia = problem.assign(centers)
             self.labels_, self.inertia_ = table.hand_back(labels), problem.callers_inertia(inertia)

@@ -155,9 +155,9 @@ def _with_silhouettes(
 
     n_scored = len(partition.order)
     operations = n_scored**2 * (1 if metric is None else width + 20)
-    extra_bytes = 64 * n_rows + (
-        0 if metric is None else table.values.nbytes + bytes_to_prepare(table, metric)
-    )
+    extra_bytes = 64 * n_rows
+    if metric is not None:
+        extra_bytes += (table.values.nbytes + bytes_to_prepare(table, metric)) // n_rows * n_scored
     with threads.limited_to(kwds.get("n_jobs")):
         return compute(job, device, table, operations=operations, extra_bytes=extra_bytes)
 

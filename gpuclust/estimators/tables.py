@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_device, to_host
+from gpuclust.backends.errors import DeviceUnavailableError
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Rows
 from gpuclust.backends.select import run_on_device
 
@@ -38,9 +39,12 @@ class Table(NamedTuple):
     ) -> "Table":
         """With an estimator, also record its columns (`reset`) or compare them with those recorded."""
         ordinal = cuda_ordinal(X)
-        values = _host_table(X, name, estimator) if ordinal is None else _device_table(X, name)
-        if values.shape[0] > _MOST_ROWS:
-            raise ValueError(f"{name} has {values.shape[0]:,} rows, but the limit is {_MOST_ROWS:,}.")
+        _check_row_count(X, name)  # before any copy
+        try:
+            values = _host_table(X, name, estimator) if ordinal is None else _device_table(X, name)
+        except DeviceUnavailableError:  # another library's device array, and no CuPy to read it with
+            return cls.of(to_host(X), name, estimator, reset)
+        _check_row_count(values, name)
         if estimator is not None:
             named = X if ordinal is None and type(X) is not np.ndarray else np.empty((0, values.shape[1]))
             _check_columns(estimator, named, values.shape[1], reset)
@@ -124,27 +128,31 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return None if lightest == heaviest == 1 else weights
 
 
+def _check_row_count(X: Any, name: str) -> None:
+    shape = getattr(X, "shape", None)
+    if isinstance(shape, tuple) and shape and isinstance(shape[0], int) and shape[0] > _MOST_ROWS:
+        raise ValueError(f"{name} has {shape[0]:,} rows, but the limit is {_MOST_ROWS:,}.")
+
+
 def _host_table(X: Any, name: str, estimator: BaseEstimator | None) -> np.ndarray:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return np.ascontiguousarray(X)
-    dtype = np.float32 if getattr(X, "dtype", None) in (np.dtype("<f4"), np.dtype(">f4")) else list(_FLOATS)
+    is_float32 = isinstance(X, np.ndarray) and X.dtype.type is np.float32  # in either byte order
+    dtype = np.float32 if is_float32 else list(_FLOATS)
     try:
         return check_array(
             X, dtype=dtype, order="C", ensure_all_finite=False, estimator=estimator, input_name=name
         )
-    except ValueError as error:
-        if "could not convert" not in str(error):
+    except (TypeError, ValueError) as error:
+        columns = [repr(column) for column in getattr(X, "columns", ()) if not _holds_numbers(X[column])]
+        if not columns and "could not convert" not in str(error):
             raise
-        raise ValueError(
-            f"{name} must hold numbers{_name_text_columns(X)}: {error}. Encode or drop text."
-        ) from error
+        culprits = f" (look at {', '.join(columns[:10])})" if columns else ""
+        raise ValueError(f"{name} must hold numbers{culprits}. Encode or drop the rest: {error}") from error
 
 
-def _name_text_columns(X: Any) -> str:
-    if not hasattr(X, "columns"):
-        return ""
-    names = [repr(column) for column in X.columns if np.asarray(X[column]).dtype.kind not in "biuf"]
-    return f" (look at {', '.join(names[:10])})"
+def _holds_numbers(column: Any) -> bool:
+    return np.asarray(column).dtype.kind in "biufc"
 
 
 def _device_table(X: Any, name: str) -> Array:
