@@ -130,7 +130,7 @@ def _filter(job: _Job, own: _Scratch, group: int) -> None:
     norms = squared_norms(own.panel, frame.width)
     least = second = broadcast(np.float32(np.inf))
     best = broadcast(np.int32(0))
-    end = min((group + 1) * centers.group_size, centers.count)
+    end = min((group + 1) * centers.group_size, centers.size)
     for slot in range(group * centers.group_size, end, _TILE_CENTERS):
         count = min(_TILE_CENTERS, end - slot)
         tile(
@@ -218,8 +218,8 @@ def _recheck(job: _Job, own: _Scratch, first: int, upper: Pointer, lower: Pointe
         pack(frame.table, own.starts, frame.width, job.zeros, 1.0, own.exact_panel)
         least = second = broadcast(np.inf)
         best = broadcast(np.int64(0))
-        for center in range(0, centers.count, _TILE_CENTERS):
-            n_met = min(_TILE_CENTERS, centers.count - center)
+        for center in range(0, centers.size, _TILE_CENTERS):
+            n_met = min(_TILE_CENTERS, centers.size - center)
             tile(
                 Reference(2**62),
                 own.exact_panel,

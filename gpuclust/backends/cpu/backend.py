@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sums, tree_sum
+from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sphere, sums, tree_sum
 from gpuclust.backends.cpu.coverage import CpuCoverage
 from gpuclust.backends.cpu.lloyd import CpuLloyd
 from gpuclust.backends.cpu.merging import first_equal_rows, open_merging, stored_bytes
@@ -20,7 +20,7 @@ class CpuBackend:
     free_bytes = staticmethod(free_host_bytes)
     extent = staticmethod(rows.extent)
     unit_rows = staticmethod(rows.unit_rows)
-    sphere_points = staticmethod(rows.sphere_points)
+    sphere_points = staticmethod(sphere.sphere_points)
     pairwise = staticmethod(pairwise.pairwise)
     silhouettes = staticmethod(silhouette.silhouettes)
     nearest_center = staticmethod(assignment.nearest_center)

@@ -16,7 +16,7 @@ class Centers(NamedTuple):
     """Slot s holds centre `ids[s]`, and group g the slots from `g * group_size`. Spare slots come last."""
 
     values: Any  # float64, by centre, padded to whole row groups
-    count: int
+    size: int
     doubled: Any  # -2 c by slot
     shares: Any  # of the low estimate, by slot
     ids: Any
@@ -62,6 +62,6 @@ def _nearby_order(centers: np.ndarray, ids: np.ndarray, group_size: int) -> np.n
 def prepare_centers(frame: Frame, centers: Centers) -> None:
     """Bring the float32 copies up to date with `values`."""
     frame, centers = pointers(frame), pointers(centers)
-    for slot in range(centers.count):
+    for slot in range(centers.size):
         center = at(centers.values, centers.ids[slot] * frame.width)
         centers.shares[slot] = prepare_center(frame, center, at(centers.doubled, slot * frame.width))

@@ -12,7 +12,8 @@ from numba.extending import overload
 # No reference counting and no Python exceptions: kernels see only pointers, and compile faster for it.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
-_NEWEST_SOURCE = max(path.stat().st_mtime for path in Path(__file__).parent.glob("*.py"))
+_INLINED_OPTIONS = {**_INNER_OPTIONS, "forceinline": True}
+_NEWEST_SOURCE = max(path.stat().st_mtime for path in Path(__file__).parent.rglob("*.py"))
 
 
 class _PackageCache(FunctionCache):
@@ -39,6 +40,11 @@ def inner(function: Callable) -> Any:
     return numba.njit(**_INNER_OPTIONS)(function)
 
 
+def inlined(function: Callable) -> Any:
+    """An `inner` function whose call would cost as much as its work."""
+    return numba.njit(**_INLINED_OPTIONS)(function)
+
+
 def policy_method(name: str) -> Any:
     """A function for kernels that calls the method `name` of its first argument, a named tuple.
 
@@ -48,7 +54,7 @@ def policy_method(name: str) -> Any:
     def method(*arguments: Any) -> Any:
         raise NotImplementedError("only kernels can call this")
 
-    @overload(method, jit_options=_INNER_OPTIONS, strict=False)
+    @overload(method, jit_options=_INLINED_OPTIONS, strict=False)
     def choose(policy: Any, *arguments: Any) -> Callable:
         return getattr(policy.instance_class, name)
 

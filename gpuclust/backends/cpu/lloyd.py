@@ -20,7 +20,7 @@ def _move_centers(centers: Centers, bounds: Bounds, targets: np.ndarray, scale: 
     """Put the centres on `targets`, note their drift for the bounds, and return the shift."""
     width, shift = targets.shape[1], 0.0
     centers, bounds = pointers(centers), pointers(bounds)
-    for center in range(centers.count):
+    for center in range(centers.size):
         old, new, distance = at(centers.values, center * width), at(pointers(targets), center * width), 0.0
         for column in range(width):
             distance += (old[column] - new[column]) * (old[column] - new[column])

@@ -21,7 +21,7 @@ class Plain(NamedTuple):
 
 
 class Minkowski(NamedTuple):
-    """m (sum of (|x - y| / m)**p)**(1/p), where m is the widest gap, so that no power overflows or vanishes."""
+    """m (sum of (|x - y| / m)**p)**(1/p) for the widest gap m, so that no power overflows or vanishes."""
 
     p: float
 
@@ -32,11 +32,9 @@ class Minkowski(NamedTuple):
         for row in range(n_rows):
             y, total = at(rows, row * width), zeros_for(panel)
             widest = maximum(load(out, row * stride), 2.0**-1000)
-            inverse = 1.0 / widest
             for column in range(width):
-                total = total + power(
-                    absolute(load(panel, column * lanes_of(panel)) - y[column]) * inverse, self.p
-                )
+                gap = absolute(load(panel, column * lanes_of(panel)) - y[column])
+                total = total + power(gap / widest, self.p)  # a reciprocal could miss 1, which p magnifies
             store(out, row * stride, widest * power(total, 1.0 / self.p))
 
 

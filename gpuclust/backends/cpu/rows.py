@@ -16,7 +16,7 @@ _WORK_PER_VALUE = 8
 
 class _Scan(NamedTuple):
     bits: Any  # the values as unsigned integers, which order magnitudes, infinity and NaN alike
-    count: int
+    size: int
     magnitude_mask: Any
     extremes: Any  # for each task, the largest magnitude and the smallest above zero, less one
 
@@ -27,7 +27,7 @@ def _scan(board: np.ndarray, worker: int, arguments: _Scan) -> None:
     task = next_task(pointers(board), worker, FIRST_TASK)
     while task >= 0:
         bits, largest, smallest = at(job.bits, task * _TASK_VALUES), word(0), job.magnitude_mask
-        for i in range(min(_TASK_VALUES, job.count - task * _TASK_VALUES)):
+        for i in range(min(_TASK_VALUES, job.size - task * _TASK_VALUES)):
             magnitude = word(bits[i] & job.magnitude_mask)
             largest, smallest = max(largest, magnitude), min(smallest, word(magnitude - word(1)))
         job.extremes[2 * task], job.extremes[2 * task + 1] = largest, smallest
@@ -81,9 +81,3 @@ def unit_rows(values: np.ndarray) -> np.ndarray:
     job = _Normalising(frozen(values), width, n_rows, task_rows, np.empty((n_rows, width + 1)))
     Team(_normalise, job, workers_for(n_rows * row_work)).run(-(-n_rows // task_rows), task_rows * row_work)
     return job.out
-
-
-def sphere_points(values: np.ndarray) -> np.ndarray:
-    latitude, longitude = values.astype(np.float64).T
-    ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])

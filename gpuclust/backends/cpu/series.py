@@ -29,7 +29,7 @@ _SMALLEST_NORMAL = 2.0**-1022
 
 @inner
 def _polynomial(coefficients: tuple[float, ...], x: Vector) -> Vector:
-    total = broadcast(coefficients[0])
+    total = broadcast(coefficients[0], x)
     for i in range(1, len(coefficients)):
         total = multiply_add(total, x, coefficients[i])
     return total

@@ -123,8 +123,8 @@ def _comparison(symbol: str) -> tuple[Callable, Callable]:
     return lambda b, x, y: b.fcmp_ordered(symbol, x, y), lambda b, x, y: b.icmp_signed(symbol, x, y)
 
 
-def _choice(symbol: str) -> Callable:
-    return lambda builder, x, y: builder.select(builder.fcmp_ordered(symbol, x, y), x, y)
+def _choice(symbol: str) -> list[Callable]:
+    return [lambda b, x, y, holds=holds: b.select(holds(b, x, y), x, y) for holds in _comparison(symbol)]
 
 
 _lanewise(operator.add, ir.IRBuilder.fadd, ir.IRBuilder.add)
@@ -132,6 +132,7 @@ _lanewise(operator.sub, ir.IRBuilder.fsub, ir.IRBuilder.sub)
 _lanewise(operator.mul, ir.IRBuilder.fmul)
 _lanewise(operator.truediv, ir.IRBuilder.fdiv)
 _lanewise(operator.and_, ir.IRBuilder.and_, ir.IRBuilder.and_)
+_lanewise(operator.or_, ir.IRBuilder.or_, ir.IRBuilder.or_)
 _lanewise(operator.lshift, ir.IRBuilder.shl, ir.IRBuilder.shl)
 _lanewise(operator.rshift, ir.IRBuilder.ashr, ir.IRBuilder.ashr)
 _lanewise(operator.lt, *_comparison("<"), compares=True)
@@ -140,8 +141,9 @@ _lanewise(operator.eq, *_comparison("=="), compares=True)
 
 absolute = _operation("absolute", _llvm("fabs"))
 sqrt = _operation("sqrt", _llvm("sqrt"))
-minimum = _operation("minimum", _choice("<"))
-maximum = _operation("maximum", _choice(">"))
+nearest_integer = _operation("nearest_integer", _llvm("rint"))
+minimum = _operation("minimum", *_choice("<"))
+maximum = _operation("maximum", *_choice(">"))
 multiply_add = _operation("multiply_add", _llvm("fmuladd"))  # fused where the processor can
 fused_multiply_add = _operation("fused_multiply_add", _llvm("fma"))  # always rounded once
 
@@ -247,6 +249,40 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def shift_in(_: Any, vector: Any, scalar: Any) -> Any:
+    """Each lane moved up by one, with `scalar` in the first."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        picks = [vector.lanes, *range(vector.lanes - 1)]
+        return _shuffle(builder, args[0], _splat(builder, args[1], vector.lanes), picks)
+
+    return vector(vector, vector.dtype), emit
+
+
+@intrinsic
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    return vector.dtype(vector, types.int64), lambda _c, builder, _s, args: builder.extract_element(*args)
+
+
+@intrinsic
+def lane_min(_: Any, vector: Any) -> Any:
+    lesser = _choice("<")[0 if vector.is_float else 1]
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        value = args[0]
+        while half := value.type.count // 2:
+            value = lesser(builder, *(_shuffle(builder, value, value, range(i, i + half)) for i in (0, half)))
+        return builder.extract_element(value, cgutils.int32_t(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     """The tree sum of the lanes: neighbours first."""
 
@@ -305,7 +341,7 @@ def transpose_block(_: Any, table: Any, starts: Any, offsets: Any, scale: Any, p
         parts = [read(table, builder.load(builder.gep(starts, [cgutils.intp_t(i)]))) for i in range(half)]
         while parts[0].type.count < half:
             joined = range(2 * parts[0].type.count)
-            parts = [_shuffle(builder, *parts[i : i + 2], joined) for i in range(0, len(parts), 2)]
+            parts = [_shuffle(builder, parts[i], parts[i + 1], joined) for i in range(0, len(parts), 2)]
         size = parts[0].type.count
         shift = _shuffle(builder, shift, shift, [i % BLOCK_COLUMNS for i in range(size)])
         for i, part in enumerate(parts):
@@ -314,8 +350,8 @@ def transpose_block(_: Any, table: Any, starts: Any, offsets: Any, scale: Any, p
             parts[i] = _resize_floats(builder, moved, panel.type.pointee)
         # Parting even from odd elements three times turns rows of eight into eight columns.
         for _ in range(3):
-            pairs = [parts[i : i + 2] for i in range(0, len(parts), 2)]
-            parts = [_shuffle(builder, *pair, range(side, 2 * size, 2)) for side in (0, 1) for pair in pairs]
+            pairs = list(zip(parts[::2], parts[1::2], strict=True))
+            parts = [_shuffle(builder, a, b, range(side, 2 * size, 2)) for side in (0, 1) for a, b in pairs]
         for column in range(BLOCK_COLUMNS):
             part, first = divmod(column * half, size)
             values = _shuffle(builder, parts[part], parts[part], range(first, first + half))

@@ -32,7 +32,7 @@ _SPARE_BYTES = 2**26  # what the workers' ledgers may take even when the table i
 
 class Limbs(NamedTuple):
     units: Any
-    count: int
+    size: int
 
 
 _NO_LIMBS, _NO_ENTRIES = Limbs(np.empty(0), 0), np.empty(0, np.int64)
@@ -85,8 +85,8 @@ class Ledger(NamedTuple):
 
     def zero_sums(self) -> ClusterSums:
         return ClusterSums(
-            np.zeros((self.n_clusters, self.value_limbs.count, self.width), np.int64),
-            np.zeros((self.n_clusters, self.weight_limbs.count), np.int64),
+            np.zeros((self.n_clusters, self.value_limbs.size, self.width), np.int64),
+            np.zeros((self.n_clusters, self.weight_limbs.size), np.int64),
             np.zeros(1, np.int64),
         )
 
@@ -98,7 +98,7 @@ def move_row(ledger: Ledger, worker: int, row: int, source: int, target: int) ->
     gains, losses = at(entries, target * ledger.entry_size), at(entries, max(source, 0) * ledger.entry_size)
     gains[0] = losses[0] = 1
     weight = rest = ledger.row_weights[row] if ledger.is_weighted else 1.0
-    for limb in range(ledger.weight_limbs.count):
+    for limb in range(ledger.weight_limbs.size):
         splitter = ledger.weight_limbs.units[limb] * _SPLITTER
         rounded = rest + splitter
         rest -= rounded - splitter
@@ -109,7 +109,7 @@ def move_row(ledger: Ledger, worker: int, row: int, source: int, target: int) ->
     for column in range(0, ledger.width, BLOCK_COLUMNS):
         values = load_part(ledger.table, row * ledger.width + column, ledger.width - column)
         rests = convert(values, np.float64) * weight
-        for limb in range(ledger.value_limbs.count):
+        for limb in range(ledger.value_limbs.size):
             splitters = broadcast(ledger.value_limbs.units[limb] * _SPLITTER, BLOCK_COLUMNS)
             roundings = rests + splitters
             rests = rests - (roundings - splitters)
@@ -130,14 +130,14 @@ def move_rows(ledger: Ledger, rows: np.ndarray, sources: np.ndarray, targets: np
 def collect(ledger: Ledger, sums: ClusterSums) -> None:
     """Add the ledger to the sums, and clear it."""
     ledger, sums = pointers(ledger), pointers(sums)
-    width, n_limbs = ledger.width, ledger.value_limbs.count
+    width, n_limbs = ledger.width, ledger.value_limbs.size
     for index in range(ledger.n_workers * ledger.n_clusters):
         entry, cluster = at(ledger.entries, index * ledger.entry_size), index % ledger.n_clusters
         if entry[0] == 0:
             continue
         entry[0] = 0
-        for limb in range(ledger.weight_limbs.count):
-            sums.weights[cluster * ledger.weight_limbs.count + limb] += entry[1 + limb]
+        for limb in range(ledger.weight_limbs.size):
+            sums.weights[cluster * ledger.weight_limbs.size + limb] += entry[1 + limb]
             entry[1 + limb] = 0
         position = ledger.header_size
         for column in range(0, width, BLOCK_COLUMNS):
@@ -167,7 +167,7 @@ def _two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 def _read(sums: Pointer, stride: int, count: int, limbs: Limbs) -> tuple[Vector, Vector]:
     """The first `count` of several sums whose limbs lie `stride` apart, as a high and a low part."""
     high = low = broadcast(0.0, BLOCK_COLUMNS)
-    for limb in range(limbs.count - 1, -1, -1):
+    for limb in range(limbs.size - 1, -1, -1):
         amounts = load_part(sums, limb * stride, count)
         tail = amounts & _LOW_BITS
         high, error = _two_sum(high, convert(tail, np.float64) * limbs.units[limb])
@@ -184,14 +184,14 @@ def write_means(ledger: Ledger, sums: ClusterSums, means: Means) -> int:
     width, one, n_empty = ledger.width, np.int64(1), 0
     for cluster in range(ledger.n_clusters):
         highs, lows = _read(
-            at(sums.weights, cluster * ledger.weight_limbs.count), one, one, ledger.weight_limbs
+            at(sums.weights, cluster * ledger.weight_limbs.size), one, one, ledger.weight_limbs
         )
         weight, weight_low = lane_sum(highs), lane_sum(lows)
         means.weights[cluster] = weight
         if weight == 0:
             n_empty += 1
             continue
-        values = at(sums.values, cluster * ledger.value_limbs.count * width)
+        values = at(sums.values, cluster * ledger.value_limbs.size * width)
         for column in range(0, width, BLOCK_COLUMNS):
             place, left = cluster * width + column, width - column
             high, low = _read(at(values, column), width, left, ledger.value_limbs)

@@ -41,15 +41,13 @@ def rounding_depth(width: int) -> int:
     return min(width, RUN) + -(-width // RUN) + 1
 
 
-def _add(_policy: Any, total: Vector, run: Vector) -> Vector:
-    return total + run
-
-
 class Dot(NamedTuple):
     """The sum of x * y."""
 
     run: int = RUN
-    join = _add
+
+    def join(self, total: Vector, run: Vector) -> Vector:
+        return total + run
 
     def step(self, total: Vector, x: Vector, y: float) -> Vector:
         return multiply_add(x, y, total)
@@ -59,7 +57,9 @@ class Squares(NamedTuple):
     """The sum of (x - y)**2."""
 
     run: int = RUN
-    join = _add
+
+    def join(self, total: Vector, run: Vector) -> Vector:
+        return total + run
 
     def step(self, total: Vector, x: Vector, y: float) -> Vector:
         return multiply_add(x - y, x - y, total)
@@ -69,7 +69,9 @@ class Reference(NamedTuple):
     """The reference distance: in float64, unfused, and in one run."""
 
     run: int = 2**62
-    join = _add
+
+    def join(self, total: Vector, run: Vector) -> Vector:
+        return total + run
 
     def step(self, total: Vector, x: Vector, y: float) -> Vector:
         return total + (x - y) * (x - y)
@@ -79,7 +81,9 @@ class Gaps(NamedTuple):
     """The sum of |x - y|."""
 
     run: int = RUN
-    join = _add
+
+    def join(self, total: Vector, run: Vector) -> Vector:
+        return total + run
 
     def step(self, total: Vector, x: Vector, y: float) -> Vector:
         return total + absolute(x - y)
