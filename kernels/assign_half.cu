@@ -13,7 +13,8 @@
 //   The winner's |C| and error are looked up. For any centre scoring q or more, either D >= sqrt(q), or
 // |C| <= |X| + sqrt(q); and its rounding moved it by at most 2^-11 |C| + sqrt(d) 2^-14, with |C| <= |X| + D.
 // Where the largest length or error of all centres is smaller, that serves instead. Taking the rows' and centres'
-// errors off D, or adding them, bounds the distance between the images, and frame.cuh does the rest.
+// errors off D, or adding them, bounds the distance between the images, and frame.cuh does the rest. A clamped
+// centre moved further, but only onto the box that holds X, so its lower bound stands.
 //
 // Synchronisation. Centres arrive by asynchronous copies in two stages, in an order that wraps round for the next
 // rows. One barrier a stage both publishes the copy just awaited and frees the stage about to be refilled.

@@ -14,6 +14,19 @@ def mixture(n, width, k, seed=0):
     return X, X[rng.choice(n, k, replace=k > n)] + 0.1 * rng.normal(size=(k, width))
 
 
+def near_ties(n, width, k, dtype, seed=0):
+    """Rows off the plane between two centres by anything from a tenth of their distance to nothing."""
+    rng = np.random.default_rng(seed)
+    C = rng.normal(size=(k, width))
+    first = rng.integers(k, size=n)
+    second = np.argsort(reference_distances(C[first], C), axis=1)[:, 1]
+    apart = C[second] - C[first]
+    sideways = 0.2 * rng.normal(size=(n, width))
+    sideways -= apart * ((sideways * apart).sum(axis=1) / (apart * apart).sum(axis=1))[:, None]
+    off = rng.choice([-1, 1], n) * 10 ** rng.uniform(-18, -1, n)
+    return (C[first] + (0.5 + off)[:, None] * apart + sideways).astype(dtype), C
+
+
 def _offset(X, C, dtype):
     far = 1e5 if dtype == np.float32 else 1e13
     return X + far, C + far

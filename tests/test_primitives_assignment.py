@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.kmeans_cases import REALS, STRAINS, brute_labels, mixture, strained, weights_with_zeros
+from tests.kmeans_cases import REALS, STRAINS, brute_labels, mixture, near_ties, strained, weights_with_zeros
 from tests.oracles import as_rows, reference_distances, tree_sum
 
 
@@ -12,19 +12,6 @@ def assert_nearest(backend, X, C):
     labels = backend.download(backend.nearest_center(as_rows(backend, X), C))
     assert labels.dtype == np.int32
     assert_array_equal(labels, brute_labels(X, C))
-
-
-def near_ties(n, width, k, dtype, seed=0):
-    """Rows off the plane between two centres by anything from a tenth of their distance to nothing."""
-    rng = np.random.default_rng(seed)
-    C = rng.normal(size=(k, width))
-    first = rng.integers(k, size=n)
-    second = np.argsort(reference_distances(C[first], C), axis=1)[:, 1]
-    apart = C[second] - C[first]
-    sideways = 0.2 * rng.normal(size=(n, width))
-    sideways -= apart * ((sideways * apart).sum(axis=1) / (apart * apart).sum(axis=1))[:, None]
-    off = rng.choice([-1, 1], n) * 10 ** rng.uniform(-18, -1, n)
-    return (C[first] + (0.5 + off)[:, None] * apart + sideways).astype(dtype), C
 
 
 @pytest.mark.parametrize("dtype", REALS)
@@ -80,7 +67,7 @@ def test_many_centers_that_nearly_coincide(backend, width, spread):
 
 @pytest.mark.parametrize("width", [16, 200])
 def test_rounding_that_errs_one_way_in_every_column(backend, width):
-    """Values just short of half-way between fp16 neighbours, so that rounding errors add up and never cancel."""
+    """Values about half-way between fp16 neighbours, so that rounding errors add up and never cancel."""
     rng = np.random.default_rng(width)
     step = 2.0**-10
     X = np.zeros((400, width))  # the many zero rows keep any origin at zero

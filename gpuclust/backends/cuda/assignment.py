@@ -3,7 +3,9 @@
 No launch depends on what an earlier one found, so the host never waits.
 """
 
+from collections.abc import Callable, Iterator
 from enum import IntEnum
+from functools import partial
 
 import cupy
 import numpy as np
@@ -65,37 +67,36 @@ class Assigner:
     def label_all(self, centers: Centers) -> Array:
         labels = cupy.empty(len(self._values), np.int32)
         self.list_lengths.fill(0)
-        self._run_tiers(centers, labels, None, every_row=True)
+        for launch in self.launches(centers, labels, None, every_row=True):
+            launch()
         return labels
 
-    def label_listed(self, centers: Centers, labels: Array, gaps: Array) -> None:
-        """Renew the labels and gaps of the rows in the first tier's list. The other lists must be empty."""
-        self._run_tiers(centers, labels, gaps, every_row=False)
+    def launches(
+        self, centers: Centers, labels: Array, gaps: Array | None, every_row: bool
+    ) -> Iterator[Callable[[], None]]:
+        """They renew the labels and gaps of every row, or of those in the first tier's list.
 
-    def _run_tiers(self, centers: Centers, labels: Array, gaps: Array | None, every_row: bool) -> None:
+        The other lists must be empty when they start.
+        """
         count, width = self._values.shape
         dtype, k = self._values.dtype, centers.n_clusters
         outputs = self.list_lengths, self.list_storage, labels, gaps
 
         if self._halves is not None:
-            held = _HELD[min(pieces(width, CHUNK_COLUMNS), len(_HELD)) - 1]
-            rows = *self._halves, count, width, centers.frame
+            kernel = ASSIGN_HALF[_HELD[min(pieces(width, CHUNK_COLUMNS), len(_HELD)) - 1]]
             blocks = striding_blocks(count, _HALF_ROWS, 6)
-            ASSIGN_HALF[held](
-                blocks, _FILTER_THREADS, *rows, centers.halves, centers.summaries, k, every_row, *outputs
-            )
+            halves = *self._halves, count, width, centers.frame, centers.halves, centers.summaries
+            yield partial(kernel, blocks, _FILTER_THREADS, *halves, k, every_row, *outputs)
             every_row = False
 
         kernel = ASSIGN_NARROW[dtype, centers.pitch] if self._is_narrow else ASSIGN_TILES[dtype]
-        rows = self._values, count, width, self._frame.for_rows
         blocks = striding_blocks(count, _NARROW_ROWS if self._is_narrow else _TILE_ROWS, 24)
-        kernel(blocks, _FILTER_THREADS, *rows, centers.images, centers.summaries, k, every_row, *outputs)
+        images = self._values, count, width, self._frame.for_rows, centers.images, centers.summaries
+        yield partial(kernel, blocks, _FILTER_THREADS, *images, k, every_row, *outputs)
 
-        rows = self._values, count, width, centers.frame
-        blocks = striding_blocks(count, _REFERENCE_ROWS, 2)
-        ASSIGN_REFERENCE[dtype](
-            blocks, _REFERENCE_THREADS, *rows, centers.values, centers.transposed, k, *outputs
-        )
+        kernel, blocks = ASSIGN_REFERENCE[dtype], striding_blocks(count, _REFERENCE_ROWS, 2)
+        values = self._values, count, width, centers.frame, centers.values, centers.transposed
+        yield partial(kernel, blocks, _REFERENCE_THREADS, *values, k, *outputs)
 
 
 def nearest_center(x: Rows, centers: np.ndarray) -> Array:

@@ -1,5 +1,8 @@
 """Lloyd's iteration on the device: five or six launches, with no allocation and no copy to the host."""
 
+from collections.abc import Callable
+from functools import partial
+
 import cupy
 import numpy as np
 
@@ -36,32 +39,33 @@ class CudaLloyd:
         self._tolerance = tolerance
 
         self.labels = cupy.zeros(x.count, np.int32)
-        self._summed_labels = cupy.full(x.count, -1, np.int32)
         self._gaps = cupy.zeros(x.count, np.float32)
         self._drifts = cupy.zeros(k, np.float32)
         self._shifts = cupy.empty(k, np.float64)
         self._status = cupy.zeros(len(Status._fields), np.float64)
         self._counters = cupy.zeros(2, np.int32)
 
-        self._select_blocks = striding_blocks(x.count, _SELECTED_ROWS_A_BLOCK, 3)
         self._center_blocks = striding_blocks(k, _THREADS // WARP, 2)
         self.iterations_per_status = min(
             _MOST_ITERATIONS_PER_STATUS, passes_within(_MOST_SECONDS_PER_STATUS, x.count, x.width, k)
         )
 
+        # On a large card Python takes as long as the kernels, so it works out their arguments only once.
+        self._assignment = [
+            self._selecting(),
+            *self._assigner.launches(self._centers, self.labels, self._gaps, every_row=False),
+            self._summands.moving(self.labels, cupy.full(x.count, -1, np.int32), self._sums),
+        ]
+        self._usual_update = self._updating(self._sums, relocated=False)
+
     def assign(self) -> ClusterSums:
-        assigner = self._assigner
-        bounds = self.labels, self._gaps, len(self.labels), self._drifts, self._centers.n_clusters
-        lists = assigner.first_tier, assigner.list_lengths, assigner.list_storage
-        SELECT_ROWS(
-            self._select_blocks, _THREADS, self._status, *bounds, *lists, self._counters, self._sums.changed
-        )
-        assigner.label_listed(self._centers, self.labels, self._gaps)
-        self._summands.move(self.labels, self._summed_labels, self._sums)
+        for launch in self._assignment:
+            launch()
         return self._sums
 
     def update(self, sums: ClusterSums) -> None:
-        self._update(sums, relocated=False)
+        launch = self._usual_update if sums is self._sums else self._updating(sums, relocated=False)
+        launch()
 
     def update_relocating(self, sums: ClusterSums, rows: np.ndarray, clusters: np.ndarray) -> None:
         if len(rows):
@@ -69,9 +73,9 @@ class CudaLloyd:
             changes = cupy.asarray(rows, np.int64, order="C"), cupy.asarray(clusters, np.int32, order="C")
             SET_LABELS(striding_blocks(len(rows), _THREADS), _THREADS, labels, *changes, len(rows))
             moved = ClusterSums(sums.values.copy(), sums.weights.copy(), changed=None)
-            self._summands.move(labels, self.labels.copy(), moved)
+            self._summands.moving(labels, self.labels.copy(), moved)()
             sums = moved._replace(changed=sums.changed)
-        self._update(sums, relocated=True)
+        self._updating(sums, relocated=True)()
 
     def move_to(self, centers: np.ndarray) -> None:
         REPLACE_CENTERS(
@@ -85,7 +89,14 @@ class CudaLloyd:
     def centers(self) -> np.ndarray:
         return self._centers.values.get()
 
-    def _update(self, sums: ClusterSums, relocated: bool) -> None:
+    def _selecting(self) -> Callable[[], None]:
+        assigner, count = self._assigner, len(self.labels)
+        blocks = striding_blocks(count, _SELECTED_ROWS_A_BLOCK, 3)
+        bounds = self._status, self.labels, self._gaps, count, self._drifts, self._centers.n_clusters
+        lists = assigner.first_tier, assigner.list_lengths, assigner.list_storage
+        return partial(SELECT_ROWS[()], blocks, _THREADS, *bounds, *lists, self._counters, self._sums.changed)
+
+    def _updating(self, sums: ClusterSums, relocated: bool) -> Callable[[], None]:
         rules = self._summands.grids, self._tolerance, relocated
-        progress = self._status, self._shifts, self._counters, self._drifts
-        UPDATE_CENTERS(self._center_blocks, _THREADS, *sums, *rules, *progress, *self._centers)
+        state = self._status, self._shifts, self._counters, self._drifts, *self._centers
+        return partial(UPDATE_CENTERS[()], self._center_blocks, _THREADS, *sums, *rules, *state)

@@ -1,5 +1,8 @@
 """Distances to given centres, their totals, and exact sums by cluster."""
 
+from collections.abc import Callable
+from functools import partial
+
 import cupy
 import numpy as np
 
@@ -64,11 +67,13 @@ class Summands:
             cupy.zeros(1, np.int64),
         )
 
-    def move(self, labels: Array | None, summed_labels: Array | None, sums: ClusterSums) -> None:
-        """Move the rows in `sums` from `summed_labels` to `labels`, and update `summed_labels`."""
+    def moving(
+        self, labels: Array | None, summed_labels: Array | None, sums: ClusterSums
+    ) -> Callable[[], None]:
+        """A launch that moves the rows in `sums` from `summed_labels` to `labels`, and updates the former."""
         x = self._x
-        rows = x.values, x.count, x.width, self._weights
-        MOVE_ROWS[x.values.dtype](self._blocks, _THREADS, *rows, labels, summed_labels, self.grids, *sums)
+        rows = x.values, x.count, x.width, self._weights, labels, summed_labels
+        return partial(MOVE_ROWS[x.values.dtype], self._blocks, _THREADS, *rows, self.grids, *sums)
 
 
 def cluster_means(
@@ -76,7 +81,7 @@ def cluster_means(
 ) -> Means:
     summands = Summands(x, weights, grids)
     sums = summands.zero_sums(n_clusters)
-    summands.move(labels, None, sums)
+    summands.moving(labels, None, sums)()
     size = n_clusters * x.width
     means = cupy.empty(2 * size + n_clusters, np.float64)
     blocks = striding_blocks(size, _THREADS)
