@@ -12,6 +12,14 @@ struct KeyRule {
     int kind = SQUARES;
     double power = 2;
 
+    // Of POWERS.
+    __device__ __forceinline__ double term(double gap) const {
+        double product = fabs(gap);
+#pragma unroll 1
+        for (int factors = (int)power; factors > 1; --factors) product = __dmul_rn(product, fabs(gap));
+        return product;
+    }
+
     // for_each_gap(action) must call action(gap) for each column in order. A gap may have either sign.
     template <class ForEachGap>
     __device__ __forceinline__ double key(ForEachGap for_each_gap) const {
@@ -20,13 +28,9 @@ struct KeyRule {
             for_each_gap([&](double gap) { sum = __dadd_rn(sum, __dmul_rn(gap, gap)); });
             return sum;
         }
-        const int factors = kind == POWERS ? (int)power : 1;
         for_each_gap([&](double gap) {
-            double term = fabs(gap);
-            widest = larger(widest, term);
-#pragma unroll 1
-            for (int factor = 1; factor < factors; ++factor) term = __dmul_rn(term, fabs(gap));
-            sum = __dadd_rn(sum, term);
+            widest = larger(widest, fabs(gap));
+            if (kind == POWERS) sum = __dadd_rn(sum, term(gap));
         });
         if (kind == POWERS) return sum;
         if (kind == WIDEST || widest == 0) return widest;
@@ -42,6 +46,11 @@ struct KeyRule {
         if (kind == SQUARES) return sqrt(key);
         return kind == POWERS && power != 1 ? quick_power(key, 1 / power) : key;
     }
+
+    // Of a pair whose key is within the limit, although terms may have underflowed; give or take a relative 2^-30.
+    __device__ __forceinline__ double greatest_distance(double limit, int width) const {
+        return distance(larger(limit, 0.0) + width * 0x1p-1000);
+    }
 };
 
 // Neighbours compare by key, then by row. So do the edges that leave one row.
@@ -55,6 +64,11 @@ struct Ranked {
 };
 
 __device__ __forceinline__ Ranked unranked() { return {infinity<double>(), NO_ROW}; }
+
+// An edge's key. `floors` may be null.
+__device__ __forceinline__ double floored(double key, const double* floors, int a, int b) {
+    return floors ? larger(larger(key, floors[a]), floors[b]) : key;
+}
 
 // Keys are not negative, so their bits order as they do, and an integer atomic finds the least.
 __device__ __forceinline__ unsigned long long key_bits(double key) { return __double_as_longlong(key); }
