@@ -287,9 +287,9 @@ def lane_sum(_: Any, vector: Any) -> Any:
     """The tree sum of the lanes: neighbours first."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        value = args[0]
+        value, add = args[0], builder.fadd if vector.is_float else builder.add
         while (lanes := value.type.count) > 1:
-            value = builder.fadd(*(_shuffle(builder, value, value, range(side, lanes, 2)) for side in (0, 1)))
+            value = add(*(_shuffle(builder, value, value, range(side, lanes, 2)) for side in (0, 1)))
         return builder.extract_element(value, cgutils.int32_t(0))
 
     return vector.dtype(vector), emit

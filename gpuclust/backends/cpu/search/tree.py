@@ -222,8 +222,13 @@ def _grow_nodes(board: np.ndarray, worker: int, job: _Growth) -> None:
         task = next_task(pointers(board), worker, task)
 
 
+def work_per_row(width: int) -> int:
+    """To build a tree."""
+    return 12 * _WORK_PER_SPLIT + 100 * width
+
+
 def _grow(tree: Tree, table: np.ndarray) -> None:
-    leaf_work = LEAF * (_WORK_PER_SPLIT * 8 + 50 * tree.width)
+    leaf_work = LEAF * work_per_row(tree.width)
     n_workers = workers_for(tree.n_leaves * leaf_work)
     entries, stage = np.arange(tree.n_rows, dtype=np.int64), np.empty(3, np.int64)
     job = _Growth(tree, frozen(table), entries, (1 << tree.n_rows.bit_length()) - 1, stage)
