@@ -99,7 +99,9 @@ def plan_blocks(x: Rows, y: Rows, metric: Metric, dtype: np.dtype, n_workers: in
     }.get(metric.name, Plain(Dot() if is_expanded else Squares()))
     working = np.dtype(np.float32 if is_single else np.float64)
     moving = np.promote_types(working, stored)
-    scale, takes_root = float32_scale(largest) if is_single else 1.0, metric.name == "euclidean"
+    scale, takes_root = float32_scale(largest), metric.name == "euclidean"
+    if not is_single:  # small values must not vanish when squared
+        scale = 2.0**400 if largest < 2.0**-2 else 1.0
     unscale = (0.5 if metric.name == "cosine" else 1.0) / (
         scale**2 if is_squared and not takes_root else scale
     )

@@ -50,7 +50,7 @@ def _with_pointers(kind: Any) -> Any:
     if isinstance(kind, types.Array):
         if kind.layout != "C":
             raise TypeError(f"kernels take C-contiguous arrays, not {kind}")
-        return types.CPointer(kind.dtype)
+        return types.CPointer(types.uint8 if kind.dtype == types.boolean else kind.dtype)
     if isinstance(kind, types.BaseNamedTuple):
         return types.BaseTuple.from_types([_with_pointers(field) for field in kind], kind.instance_class)
     return kind

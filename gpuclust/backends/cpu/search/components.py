@@ -16,8 +16,8 @@ NO_LABEL = NO_ROW  # above every label
 @inlined
 def find(parents: Pointer, item: int) -> int:
     parent = parents[item]
-    while (above := parents[parent]) != parent:
-        parents[item] = above
+    while parents[parent] != parent:
+        above = parents[item] = parents[parent]
         item, parent = above, parents[above]
     return parent
 

@@ -98,11 +98,10 @@ class MatrixSearch:
             is_core[some] = totals >= needed
         for some in _blocks(matrix):
             _link(matrix[some] <= np.float64(radius), some.start, is_core, parents)
-        labels = number_components(parents, is_core.view(np.uint8), rows)
+        labels = number_components(parents, is_core, rows)
         lowest = np.full(len(rows), NO_LABEL, np.int32)
         for some in _blocks(matrix):
-            others = rows[some][~is_core[some]]
-            lowest[others] = _lowest_labels(matrix[others], radius, labels)
+            np.minimum(lowest, _lowest_labels(matrix[some].T, radius, labels[some]), out=lowest)
         return DenseComponents(with_noise(np.where(is_core, labels, lowest)), is_core)
 
     def lowest_label_within(self, queries: Rows, radius: float, labels: np.ndarray) -> np.ndarray:

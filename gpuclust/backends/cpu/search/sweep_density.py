@@ -134,7 +134,7 @@ def radius_components(
     if (has_overflowed & is_core).any():
         np.copyto(state.sets[:n_rows], rows, where=is_core)
         _sweep_joining(sweep, state._replace(action=_LINK))
-    labels = number_components(state.parents, is_core.view(np.uint8), rows)
+    labels = number_components(state.parents, is_core, rows)
     lowest = labels.copy()
     _read_notes(state._replace(action=_LABEL, labels=labels, lowest=lowest), is_core)
     if len(unsure := np.flatnonzero(has_overflowed & ~is_core)):

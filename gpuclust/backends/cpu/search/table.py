@@ -86,7 +86,9 @@ class _Question:
         firsts, seconds = (steps * _SPREADS % 1 * [[queries.count], [x.count]]).astype(np.int64)
         sample, origin = queries.take(firsts), frame.offsets[None] / -np.float64(frame.scale)
         keys = center_distances(sample, x.to_host(seconds), np.arange(_SAMPLED_PAIRS, dtype=np.int32))
-        errors = center_distances(sample, origin, None) * frame.error + frame.tiny / float(frame.scale) ** 2
+        errors = (
+            center_distances(sample, origin, None) * frame.error + float(frame.tiny) / float(frame.scale) ** 2
+        )
         return float(np.mean((keys <= _BLUR * errors) & ((firsts != seconds) | (queries is not x))))
 
 

@@ -171,6 +171,7 @@ class Walker:
         least_work = min(self._most_work, (100 + 10 * list_size) * self._step_work)
         self._n_workers = workers_for(walk.queries.n_leaves * least_work)
         self._job, self._team = _bind(walk, visitor, list_size, self._n_workers)
+        self.n_steps = 0
 
     def run(self) -> None:
         """Walk with all the queries, in stretches that end soon enough for Ctrl-C."""
@@ -180,10 +181,10 @@ class Walker:
             count = min(n_leaves - first, tasks * max(1, int(_TASK_WORK / leaf_work)))
             task_leaves = min(_TASK_LEAVES, -(-count // tasks))
             job.leaves[:] = first, first + count, 1, task_leaves, 2**62
-            job.scratch.steps[:, 0] = 0
             self._team.run(-(-count // task_leaves), task_leaves * leaf_work)
+            before, self.n_steps = self.n_steps, sum(job.scratch.steps[:, 0].tolist())
             # The work is known only afterwards, and may differ further on, so stretches grow by degrees.
-            leaf_work = max(leaf_work / 8, sum(job.scratch.steps[:, 0].tolist()) * self._step_work / count)
+            leaf_work = max(leaf_work / 8, (self.n_steps - before) * self._step_work / count)
             first += count
 
 

@@ -47,7 +47,7 @@ class Cores(NamedTuple):
     def room_for(cls, tree: Tree, radius: float) -> "Cores":
         size, delegates = len(tree.rows), np.full(2 * tree.first_leaf, _MIXED, np.int32)
         return cls(
-            radius, np.zeros(size, np.uint8), np.zeros(size, np.uint16), np.empty(size, np.int64), delegates
+            radius, np.zeros(size, np.bool_), np.zeros(size, np.uint16), np.empty(size, np.int64), delegates
         )
 
 
@@ -238,5 +238,5 @@ def radius_components(walk: Walk, radius: float, weights: Array | None, needed: 
     borders = LowestLabel.of(tree, radius, labels, tree.n_rows, keeps_own=True)
     Walker(walk._replace(start=OUTWARD), borders).run()
     is_core = np.empty(tree.n_rows, np.bool_)
-    is_core[tree.rows[: tree.n_rows]] = cores.is_core[: tree.n_rows].view(np.bool_)
+    is_core[tree.rows[: tree.n_rows]] = cores.is_core[: tree.n_rows]
     return DenseComponents(borders.out, is_core)

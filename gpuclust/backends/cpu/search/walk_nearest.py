@@ -57,7 +57,8 @@ def _insert(keys: Pointer, rows: Pointer, size: int, new_keys: Pointer, new_rows
 @inner
 def _replace_top(keys: Pointer, rows: Pointer, size: int, key: float, row: int) -> None:
     hole = 0
-    while (child := 2 * hole + 1) < size:
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
         last = min(child + 1, size - 1)
         child += _precedes(keys[child], rows[child], keys[last], rows[last])
         if not _precedes(key, row, keys[child], rows[child]):
