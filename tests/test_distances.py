@@ -71,6 +71,11 @@ def test_units_whose_squares_leave_float64(device, metric, exponent, power):
     assert_allclose(got, np.ldexp(brute_distances(X, Y, metric), power * exponent), rtol=1e-10)
 
 
+@pytest.mark.parametrize(("gap", "largest"), [(1e-270, 1.0), (1.0, 1e250)])
+def test_small_gaps_beside_large_values(device, gap, largest):
+    assert_allclose(pairwise_distances([[0], [gap], [largest]], device=device)[0], [0, gap, largest], 1e-10)
+
+
 def test_a_zero_row_is_at_cosine_one_from_all_but_its_like(device):
     got = pairwise_distances([[0, 0], [0, 0], [2, 0]], metric="cosine", device=device)
     assert_allclose(got, [[0, 0, 1], [0, 0, 1], [1, 1, 0]], rtol=1e-10)

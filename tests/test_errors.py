@@ -69,6 +69,8 @@ def test_bad_host_tables(enter):
         (frame.assign(day=pd.Timestamp("2020-01-01")), "must hold numbers.*'day'"),
         (pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "city": ["Oslo"] * 12}), "must hold numbers.*'city'"),
         (frame.assign(c=pd.array([None, *range(11)], "Int64")), "NaN, first in row 0, column 2"),
+        (X.astype(int).astype("M8[D]"), "must hold numbers.*dates"),
+        (np.ma.masked_less(X, 0), "masked values"),
         (X[:0], r"0 sample\(s\)"),
         (X[:, :0], r"0 feature\(s\)"),
         (X[:, 0], "Expected 2D array"),
@@ -158,6 +160,7 @@ def test_bad_labels(name):
         (np.where(LABELS, np.nan, 1), "contains NaN"),
         (np.ones((12, 2), int), "1d array"),
         (["a", None] * 6, "none missing"),
+        (pd.array(["a", None] * 6, "string"), "none missing"),
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
             getattr(gpuclust, name)(X, labels)

@@ -1,5 +1,6 @@
 """Callers' cluster labels, of any type, as numbers from zero."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ def checked_labels(labels: Any, n_rows: int) -> np.ndarray:
     labels = to_host(labels)
     if labels.ndim != 1 or labels.dtype.kind not in "iu":
         labels = column_or_1d(labels, warn=True)
-        assert_all_finite(labels, input_name="labels")
+        with suppress(TypeError):  # pandas' NA, which `Numbering` explains
+            assert_all_finite(labels, input_name="labels")
     if len(labels) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(labels)}]"

@@ -137,9 +137,12 @@ def _check_row_count(X: Any, name: str) -> None:
 def _host_table(X: Any, name: str, estimator: BaseEstimator | None) -> np.ndarray:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return np.ascontiguousarray(X)
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError(f"Input {name} has masked values. Drop those rows, or fill them in.")
     is_float32 = isinstance(X, np.ndarray) and X.dtype.type is np.float32  # in either byte order
     dtype = np.float32 if is_float32 else list(_FLOATS)
     try:
+        _refuse_dates(X)
         return check_array(
             X, dtype=dtype, order="C", ensure_all_finite=False, estimator=estimator, input_name=name
         )
@@ -149,6 +152,13 @@ def _host_table(X: Any, name: str, estimator: BaseEstimator | None) -> np.ndarra
             raise
         culprits = f" (look at {', '.join(columns[:10])})" if columns else ""
         raise ValueError(f"{name} must hold numbers{culprits}. Encode or drop the rest: {error}") from error
+
+
+def _refuse_dates(X: Any) -> None:
+    """NumPy would turn them into counts of some unit, and a missing one into -2**63."""
+    dtypes = getattr(X, "dtypes", ()) if hasattr(X, "columns") else [getattr(X, "dtype", None)]
+    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
+        raise ValueError("could not convert dates or durations to float")
 
 
 def _holds_numbers(column: Any) -> bool:
