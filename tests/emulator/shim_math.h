@@ -117,6 +117,7 @@ FLOAT_BINARY(copysign, float) FLOAT_BINARY(nextafter, float) FLOAT_BINARY(ldexp,
 FLOAT_BINARY(frexp, int*)
 inline float fmaf(float a, float b, float c) { return fma(a, b, c); }
 inline int ilogbf(float x) { return ilogb(x); }
+inline float __fdividef(float a, float b) { return a * emulator::pinned(1 / b); }  // two roundings
 
 // At the edge of its documented error: 2^-22 absolute between 0.5 and 2, and two units in the last place beyond.
 inline float __log2f(float x) {
