@@ -16,7 +16,8 @@ __device__ __forceinline__ void judge(const Verdicts& verdicts, int row, const P
     const Slack slack(width);
     const float near = sqrt_approx(key_score(podium.first));
     const float length = CenterSummaries<const float>(summaries, verdicts.k).lengths[podium.winner];
-    verdicts.give(row, podium, [&](int key) { return slack.gap(near, sqrt_approx(key_score(key)), length); });
+    const auto gap_to = [&](int key) { return slack.gap(near, sqrt_approx(key_score(key)), length); };
+    verdicts.hand_on(verdicts.settle(row, podium, gap_to), row);
 }
 
 template <class Stored>

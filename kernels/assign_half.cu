@@ -1,9 +1,8 @@
 // Assignment's first tier: nearest centres from half-precision copies (halves.cuh), on tensor cores.
 //
-// Ownership. A block takes 128 rows at a time through all centres. A warp multiplies its 32 rows by a tile of 64
-// centres; lane l holds the scores of centres l / 4 + 8 j for rows 8 i + 2 (l % 4) and the next. Rows go straight
-// to registers, and stay there unless they are WIDE: more than CHUNKS chunks. At the end lane l judges row l,
-// while the next rows are already on their way.
+// Ownership. A block takes 128 rows at a time through all centres. A warp scores its 32 rows a tile at a time
+// (half_scores.cuh). Rows go straight to registers, and stay there unless they are WIDE: more than CHUNKS chunks.
+// At the end lane l judges row l, while the next rows are already on their way.
 //
 // Bound. Let X and C be the copies, D their distance and R = |X| + |C|. The sums start at (|X|^2 + |C|^2) / 2 and
 // take away the products, which are exact, so twice a score is a value q near D^2, and no partial sum exceeds
@@ -18,13 +17,11 @@
 //
 // Synchronisation. Centres arrive by asynchronous copies in two stages, in an order that wraps round for the next
 // rows. One barrier a stage both publishes the copy just awaited and frees the stage about to be refilled.
-#include "center_copies.cuh"
+#include "half_scores.cuh"
 #include "podium.cuh"
 
 constexpr int THREADS = 128;
-constexpr int OCTETS = WARP / 8, BANDS = TILE_CENTERS / BAND_CENTERS;
-constexpr int LANE_ROWS = 2 * OCTETS, LANE_CENTERS = 2 * BANDS, REPORTERS = 8;
-constexpr int CHUNK_PACKS = TILE_CENTERS * CHUNK_COLUMNS / LANE_COLUMNS;
+constexpr int REPORTERS = 8;  // the lanes that share a row
 
 template <int CHUNKS>
 struct Stage {
@@ -72,70 +69,12 @@ struct HalfBounds {
     }
 };
 
-// A warp's 32 rows, CHUNKS chunks of them at a time.
-template <int CHUNKS>
-struct HeldRows {
-    Halves packs[OCTETS][CHUNKS];
-
-    // Each lane names its own row, or a negative one.
-    __device__ __forceinline__ void load(const Halves* all_rows, int row_packs, int own_row, int first_chunk) {
-#pragma unroll
-        for (int octet = 0; octet < OCTETS; ++octet) {
-            const int row = __shfl_sync(ALL_LANES, own_row, 8 * octet + lane_in_warp() / 4);
-#pragma unroll
-            for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-                const int pack = 4 * (first_chunk + chunk) + lane_in_warp() % 4;
-                packs[octet][chunk] = {};
-                if (row >= 0 && pack < row_packs) packs[octet][chunk] = all_rows[offset(row, row_packs) + pack];
-            }
-        }
-    }
-};
-
-// One lane's scores in a tile.
-struct Scores {
-    float sums[BANDS][OCTETS][4];
-
-    static __device__ __forceinline__ int row(int i) { return i / 2 * 8 + lane_in_warp() % 4 * 2 + i % 2; }
-    static __device__ __forceinline__ int center(int j) { return 8 * j + lane_in_warp() / 4; }
-    __device__ __forceinline__ float& at(int i, int j) { return sums[j / 2][i / 2][j % 2 * 2 + i % 2]; }
-
-    __device__ __forceinline__ void start(const float (&row_terms)[LANE_ROWS], const float* center_terms) {
-#pragma unroll
-        for (int j = 0; j < LANE_CENTERS; ++j) {
-#pragma unroll
-            for (int i = 0; i < LANE_ROWS; ++i) at(i, j) = row_terms[i] + center_terms[center(j)];
-        }
-    }
-
-    // Two bands at a time put eight products between those that depend on each other, and leave the first
-    // two ready for ranking while the others multiply.
-    template <int CHUNKS>
-    __device__ __forceinline__ void multiply(const Stage<CHUNKS>& stage, const HeldRows<CHUNKS>& rows, int chunks) {
-#pragma unroll
-        for (int first_band = 0; first_band < BANDS; first_band += 2) {
-#pragma unroll
-            for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-                if (chunk >= chunks) continue;
-#pragma unroll
-                for (int turn = 0; turn < 2 * STEPS; ++turn) {
-                    const int step = turn / 2, band = first_band + turn % 2;
-                    const Halves centers = stage.centers[chunk][(band * STEPS + step) * WARP + lane_in_warp()];
-#pragma unroll
-                    for (int octet = 0; octet < OCTETS; ++octet)
-                        multiply_halves(sums[band][octet], centers, rows.packs[octet][chunk], step);
-                }
-            }
-        }
-    }
-};
-
 template <int CHUNKS, bool WIDE>
 __global__ void __launch_bounds__(THREADS, CHUNKS <= 2 && __CUDA_ARCH__ >= 800 ? 3 : 2)
 assign_half(const unsigned short* __restrict__ row_halves, const float* __restrict__ row_summaries, int n, int width,
             const double* __restrict__ center_frame, const unsigned short* __restrict__ center_halves,
-            const float* __restrict__ summaries, int k, bool every_row, int* lengths, int* storage, int* labels,
-            float* gaps) {
+            const float* __restrict__ summaries, int k, bool every_row, bool shortlisting, int* lengths, int* storage,
+            int* labels, float* gaps) {
     __shared__ Stage<CHUNKS> stages[2];
     __shared__ Report reports[REPORTERS][THREADS + 8];  // padded against bank conflicts
     __shared__ float largest[2];
@@ -196,7 +135,7 @@ assign_half(const unsigned short* __restrict__ row_halves, const float* __restri
                 if (WIDE && (tile > 0 || first_chunk > 0)) rows.load(all_rows, row_packs, row, first_chunk);
                 const Stage<CHUNKS>& ready = next_stage(tile, first_chunk);
                 if (first_chunk == 0) scores.start(row_terms, ready.half_squares);
-                scores.multiply(ready, rows, chunks - first_chunk);
+                scores.multiply(&ready.centers[0][0], rows, chunks - first_chunk);
             }
 #pragma unroll
             for (int i = 0; i < LANE_ROWS; ++i)
@@ -221,8 +160,15 @@ assign_half(const unsigned short* __restrict__ row_halves, const float* __restri
         const int winner = podium.winner;
         const float near = bounds.near(podium.first, length(summary.half_squares[winner]), summary.half_errors[winner]);
         const float winner_length = summary.lengths[winner], unzoom = 1 / Frame<double>(center_frame).zoom;
-        verdicts.give(row, podium,
-                      [&](int key) { return slack.gap(near * unzoom, bounds.far(key) * unzoom, winner_length); });
+        const auto gap_to = [&](int key) { return slack.gap(near * unzoom, bounds.far(key) * unzoom, winner_length); };
+        bool open = verdicts.settle(row, podium, gap_to);
+        if (shortlisting && __any_sync(ALL_LANES, open)) {
+            // A guess at the least score that rules a centre out. It counts only if the gap confirms it.
+            const float reach = sqrt_approx(2 * key_score(podium.first)) - 1.25f * gap_to(podium.first) / unzoom;
+            const int limit = __float_as_int(reach * reach / 2);
+            open = verdicts.ask_for_shortlist(open, row, limit, gap_to(limit));
+        }
+        verdicts.hand_on(open, row);
     }
     copy_async_wait<0>();
 }

@@ -1,9 +1,9 @@
 // Assignment's last tier: the reference distance, for the rows that no filter could settle.
 //
-// A row with two candidates takes two lanes. Any other meets every centre: a narrow one in a single thread, and a
+// A row with a few candidates takes a lane for each. Any other meets every centre: a narrow one in one thread, and a
 // wide one in a tile of eight rows whose threads own centres. That tile is short because the list usually is, and
 // a tall one would leave the whole card waiting for one block. Rows pass through shared memory in slabs, with a
-// barrier on either side of each refill. The two lists hold different rows, so their order does not matter.
+// barrier on either side of each refill. The lists hold different rows, so their order does not matter.
 #include "frame.cuh"
 #include "row_distance.cuh"
 #include "work_lists.cuh"
@@ -46,23 +46,22 @@ struct Results {
     }
 };
 
+// Pairs or shortlists: entries of `size`, a lane for each candidate. The first is the row's present label.
 template <class Stored>
-__device__ __forceinline__ void settle_pairs(Table<Stored> x, Table<double> centers, const WorkLists& lists,
-                                             const Results& results) {
+__device__ __forceinline__ void settle_candidates(Table<Stored> x, Table<double> centers, const int* entries, int count,
+                                                  int size, const Results& results) {
     __shared__ SlabTerms slabs[WARPS];
-    const long long count = 2LL * *lists.length(PAIR_TIER);
+    const int part = lane_in_warp() & (size - 1);
+    const long long end = offset(count, size);
     // From the grid's far end, as its first blocks have the other list.
-    for (long long first = (warps_in_grid() - 1 - warp_in_grid()) * WARP; first < count; first += threads_in_grid()) {
-        const bool is_rival = lane_in_warp() % 2;
-        int row = -1, center = 0;
-        if (first + lane_in_warp() < count) {
-            const int* pair = lists.pair((first + lane_in_warp()) / 2);
-            row = pair[0];
-            center = is_rival ? pair[1] : results.labels[row];
-        }
-        Nearest nearest = Nearest::only(warp_row_distance(slabs[warp_in_block()], x, row, centers, center), center);
-        nearest.merge_lane(1);
-        if (row >= 0 && !is_rival) results.write(row, nearest, results.gaps ? results.gaps[row] : 0);
+    for (long long first = (warps_in_grid() - 1 - warp_in_grid()) * WARP; first < end; first += threads_in_grid()) {
+        const long long at = first + lane_in_warp();
+        const int row = at < end ? entries[at - part] : -1;
+        const int center = row < 0 ? -1 : part ? entries[at] : results.labels[row];
+        const double distance = warp_row_distance(slabs[warp_in_block()], x, center < 0 ? -1 : row, centers, center);
+        Nearest nearest = center < 0 ? Nearest::none() : Nearest::only(distance, center);
+        for (int apart = 1; apart < size; apart *= 2) nearest.merge_lane(apart);
+        if (row >= 0 && part == 0) results.write(row, nearest, results.gaps ? results.gaps[row] : 0);
     }
 }
 
@@ -152,5 +151,8 @@ assign_reference(const Stored* __restrict__ x, int n, int width, const double* _
     const Results results{labels, gaps, center_frame[FRAME_SCALE], Slack(width)};
     if (width <= NARROW_WIDTH) settle_narrow(table, centers, k, work, results);
     else settle_tiles(table, transposed, k, work, results);
-    settle_pairs(table, {centers, width}, lists, results);
+#pragma unroll 1
+    for (int of_pairs = 0; of_pairs < 2; ++of_pairs)
+        settle_candidates(table, {centers, width}, of_pairs ? lists.pair(0) : lists.shortlist(0),
+                          of_pairs ? *lists.length(PAIR_TIER) : lists.shortlists(), of_pairs ? 2 : SHORTLIST_SIZE, results);
 }

@@ -57,7 +57,7 @@ struct Podium {
     }
 };
 
-// Where a filter's results go.
+// Where a filter's results go. The whole warp must make each call; a lane without a row passes a negative one.
 struct Verdicts {
     WorkLists lists;
     Tier next;
@@ -65,10 +65,10 @@ struct Verdicts {
     int* labels;
     float* gaps;  // for each row, at most its centre's lead over all others; or null
 
-    // gap_to(key) is at most the winner's lead over any centre with that key or a larger one. The whole warp must
-    // call this; a lane without a row passes a negative one.
+    // Labels the row or lists it as a pair, or else returns that it is still open. gap_to(key) is at most the
+    // winner's lead over any centre with that key or a larger one.
     template <class Gap>
-    __device__ __forceinline__ void give(int row, const Podium& podium, Gap gap_to) const {
+    __device__ __forceinline__ bool settle(int row, const Podium& podium, Gap gap_to) const {
         const float gap = gap_to(min(podium.second, podium.rest)), gap_to_rest = gap_to(podium.rest);
         const bool open = row >= 0 && !(gap > 0);
         const bool paired = open && gap_to_rest > 0 && podium.rival < k;
@@ -76,10 +76,20 @@ struct Verdicts {
             labels[row] = podium.winner;
             if (gaps) gaps[row] = paired ? gap_to_rest : gap;
         }
-        if (!__any_sync(ALL_LANES, open)) return;
-        const int pair_place = claim_place(lists.length(PAIR_TIER), paired);
-        const int next_place = claim_place(lists.length(next), open && !paired);
-        if (paired) store_pack<2>(lists.pair(pair_place), {{row, podium.rival}});
-        else if (open) lists.rows(next)[next_place] = row;
+        const int place = claim_place(lists.length(PAIR_TIER), paired);
+        if (paired) store_pack<2>(lists.pair(place), {{row, podium.rival}});
+        return open && !paired;
     }
+
+    // Asks for the centres that score below `limit`, given the gap to all others. Returns whether it stays open.
+    __device__ __forceinline__ bool ask_for_shortlist(bool open, int row, int limit, float gap) const {
+        const bool wanted = open && gap > 0;
+        const int place = claim_place(lists.length(SHORTLIST_TIER), wanted);
+        if (!wanted || place >= lists.most_shortlists()) return open;
+        store_pack<2>(lists.shortlist(place), {{row, limit}});
+        if (gaps) gaps[row] = gap;
+        return false;
+    }
+
+    __device__ __forceinline__ void hand_on(bool open, int row) const { lists.append(next, open, row); }
 };

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 import gpuclust
 from tests.emulator import forget_devices
-from tests.kmeans_cases import brute_labels, mixture, near_ties, strained
-from tests.oracles import as_rows
-from tests.test_primitives_lloyd import start_lloyd
+from tests.kmeans_cases import REALS, STRAINS, brute_labels, mixture, near_ties, strained
+from tests.oracles import as_rows, reference_distances
+from tests.test_primitives_lloyd import assert_follows_brute_force, start_lloyd
 
 
 def module(name):
@@ -39,7 +39,7 @@ def tensor_backend(gpu_backend):
     return gpu_backend
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("strain", ["offset", "huge", "outlier", "mixed_units"])
 def test_tensor_cores_settle_most_rows_at_any_offset_or_unit(tensor_backend, launches, dtype, strain):
     handed = rows_handed_on(tensor_backend, *strained(strain, 400, 20, 13, dtype))
@@ -74,6 +74,52 @@ def test_most_near_ties_take_two_reference_distances(tensor_backend):
 def test_ties_among_many_centers_reach_the_reference_tier(gpu_backend, width):
     X, C = mixture(100, width, 2)
     assert rows_handed_on(gpu_backend, X, np.repeat(C, 3, axis=0))["REFERENCE"] == 100
+
+
+@pytest.fixture
+def shortlisting_backend(tensor_backend, monkeypatch):
+    monkeypatch.setattr(module("assignment"), "LEAST_VALUES_TO_SHORTLIST", 0)
+    return tensor_backend
+
+
+def test_many_centers_leave_almost_nothing_to_float32(tensor_backend):
+    rng = np.random.default_rng(0)
+    X, C = rng.normal(size=(600, 128)).astype(np.float32), 0.1 * rng.normal(size=(300, 128))
+    handed = rows_handed_on(tensor_backend, X, C)
+    assert handed["SHORTLIST"] >= 10
+    assert handed["FLOAT"] <= 1
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("copies", "n_tied", "n_left"), [(3, 38, 0), (8, 38, 0), (9, 38, 38), (3, 300, 262)])
+def test_shortlists_hold_eight_centers_for_one_row_in_eight(shortlisting_backend, copies, n_tied, n_left):
+    rng = np.random.default_rng(copies)
+    C = rng.normal(size=(270, 40))
+    C[rng.choice(np.arange(1, 269), copies - 1, replace=False)] = C[-1] + 1e-9 * C[: copies - 1]
+    X = C[np.where(np.arange(300) < n_tied, -1, 0)] + 0.3 * rng.normal(size=(300, 40))
+    handed = rows_handed_on(shortlisting_backend, X, C)
+    assert (handed["SHORTLIST"], handed["FLOAT"]) == (n_tied, n_left)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float32, 11), (np.float64, 40)])
+@pytest.mark.parametrize("strain", STRAINS)
+def test_lloyd_with_shortlists_on_hard_tables(shortlisting_backend, dtype, width, strain):
+    X, C = strained(strain, 100, width, 18, dtype)
+    C[8:16] = C[:8] * (1 - 1e-5)  # rivals that share a lane, which no pair can name
+    assert_follows_brute_force(shortlisting_backend, X, C, n_iterations=3)
+
+
+@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("width", [3, 40])
+def test_no_gap_exceeds_the_true_lead(shortlisting_backend, dtype, width):
+    """A bound that is slightly wrong would seldom change a label."""
+    tables = [strained(strain, 100, width, 20, dtype) for strain in STRAINS]
+    for X, C in [*tables, near_ties(300, width, 70, dtype)]:
+        lloyd, _ = start_lloyd(shortlisting_backend, X, C)
+        lloyd.assign()
+        nearest, second = np.sqrt(np.sort(reference_distances(X, C))[:, :2]).T
+        scale = lloyd._centers.frame.get()[0]
+        assert (lloyd._gaps.get() <= (second - nearest) * scale).all()
 
 
 @pytest.mark.parametrize("width", [2, 10])

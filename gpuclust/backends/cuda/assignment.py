@@ -14,13 +14,14 @@ from gpuclust.backends.cuda.centers import NARROW_PITCHES, Centers
 from gpuclust.backends.cuda.frame import Frame
 from gpuclust.backends.cuda.halves import CHUNK_COLUMNS, HalfRows, tensor_cores_usable
 from gpuclust.backends.cuda.launch import Kernel
-from gpuclust.backends.cuda.shapes import REALS, pieces, striding_blocks
+from gpuclust.backends.cuda.shapes import REALS, WARP, pieces, round_up, striding_blocks
 from gpuclust.backends.protocol import Array, Rows
 
 # The chunks of a row in registers, and whether it has more than those.
 _HELD = [(1, False), (2, False), (3, False), (4, False), (3, True)]
 
 ASSIGN_HALF = Kernel("assign_half.cu", "assign_half", _HELD)
+SHORTLIST_CENTERS = Kernel("assign_shortlist.cu", "shortlist_centers")
 ASSIGN_TILES = Kernel("assign_float.cu", "assign_tiles", REALS)
 ASSIGN_NARROW = Kernel(
     "assign_float.cu", "assign_narrow", [(real, pitch) for real in REALS for pitch in NARROW_PITCHES]
@@ -30,6 +31,9 @@ ASSIGN_REFERENCE = Kernel("assign_reference.cu", "assign_reference", REALS)
 _FILTER_THREADS, _REFERENCE_THREADS = 128, 256
 _HALF_ROWS, _TILE_ROWS, _NARROW_ROWS, _REFERENCE_ROWS = 128, 64, 512, 8  # that a block takes at a time
 _LENGTH_STRIDE = 32
+_SHORTLIST_SIZE = 8
+# With fewer values among the centres, the float32 tier goes through them all in the time of one more launch.
+LEAST_VALUES_TO_SHORTLIST = 2**15
 
 
 class Tier(IntEnum):
@@ -39,6 +43,7 @@ class Tier(IntEnum):
     FLOAT = 1
     REFERENCE = 2
     PAIR = 3
+    SHORTLIST = 4
 
 
 def first_tier(n_clusters: int, width: int) -> Tier:
@@ -62,7 +67,9 @@ class Assigner:
         self._halves = HalfRows.of(values, frame) if self.first_tier == Tier.HALF else None
         self.list_lengths = cupy.empty((len(Tier), _LENGTH_STRIDE), np.int32)
         finds_pairs = self._halves is not None or not self._is_narrow
-        self.list_storage = cupy.empty((4 if finds_pairs else 2) * count, np.int32)
+        self._shortlists = self._halves is not None and n_clusters * width >= LEAST_VALUES_TO_SHORTLIST
+        size = (4 if finds_pairs else 2) * count + self._shortlists * round_up(count, _SHORTLIST_SIZE)
+        self.list_storage = cupy.empty(size, np.int32)
 
     def label_all(self, centers: Centers) -> Array:
         labels = cupy.empty(len(self._values), np.int32)
@@ -85,9 +92,13 @@ class Assigner:
         if self._halves is not None:
             kernel = ASSIGN_HALF[_HELD[min(pieces(width, CHUNK_COLUMNS), len(_HELD)) - 1]]
             blocks = striding_blocks(count, _HALF_ROWS, 6)
-            halves = *self._halves, count, width, centers.frame, centers.halves, centers.summaries
-            yield partial(kernel, blocks, _FILTER_THREADS, *halves, k, every_row, *outputs)
+            rows, copies = (*self._halves, count, width), (centers.halves, centers.summaries, k)
+            options = every_row, self._shortlists
+            yield partial(kernel, blocks, _FILTER_THREADS, *rows, centers.frame, *copies, *options, *outputs)
             every_row = False
+            if self._shortlists:
+                kernel, blocks = SHORTLIST_CENTERS[()], striding_blocks(count, _SHORTLIST_SIZE * WARP, 6)
+                yield partial(kernel, blocks, _FILTER_THREADS, *rows, *copies, *outputs[:-1])
 
         kernel = ASSIGN_NARROW[dtype, centers.pitch] if self._is_narrow else ASSIGN_TILES[dtype]
         blocks = striding_blocks(count, _NARROW_ROWS if self._is_narrow else _TILE_ROWS, 24)

@@ -1,4 +1,4 @@
-"""Lloyd's iteration on the device: five or six launches, with no allocation and no copy to the host."""
+"""Lloyd's iteration on the device: five to seven launches, with no allocation and no copy to the host."""
 
 from collections.abc import Callable
 from functools import partial
