@@ -78,7 +78,7 @@ def _test_commands(options: argparse.Namespace) -> Commands:
     command = _pytest(options.tests, "emulated" if options.rehearse else "cuda")
     workers = options.workers or min(_MOST_WORKERS, os.cpu_count() or 1)
     if workers > 1 and importlib.util.find_spec("xdist"):
-        command += ["-p", "xdist.plugin", "-n", str(workers)]
+        command += ["-p", "xdist", "-n", str(workers)]
     return {"tests": command}
 
 
