@@ -5,11 +5,10 @@ import math
 import cupy
 import numpy as np
 
-from gpuclust.backends.cuda.hardware import current_hardware
 from gpuclust.backends.cuda.launch import Kernel
+from gpuclust.backends.cuda.shapes import REALS, striding_blocks
 from gpuclust.backends.protocol import Array, Extent
 
-_REALS = ["float", "double"]
 MAGNITUDE_RANGE = Kernel("extent.cu", "magnitude_range", ["unsigned", "unsigned long long"])
 COPY_ROWS = Kernel(
     "copy_rows.cu",
@@ -21,11 +20,10 @@ COPY_ROWS = Kernel(
         ("double", "float", "Split"),
     ],
 )
-UNIT_ROWS = Kernel("unit_rows.cu", "unit_rows", _REALS)
-SPHERE_POINTS = Kernel("sphere_points.cu", "sphere_points", _REALS)
+UNIT_ROWS = Kernel("unit_rows.cu", "unit_rows", REALS)
+SPHERE_POINTS = Kernel("sphere_points.cu", "sphere_points", REALS)
 
 _THREADS = 256
-_BLOCKS_A_MULTIPROCESSOR = 8
 _UNIT_ROWS_A_BLOCK = 128
 
 
@@ -33,7 +31,7 @@ def extent(values: Array) -> Extent:
     bits = np.dtype(f"u{values.dtype.itemsize}")
     found = cupy.zeros(2, bits)
     packs = values.nbytes // 16
-    MAGNITUDE_RANGE[bits](_striding_blocks(packs), _THREADS, values.view(bits), values.size, found)
+    MAGNITUDE_RANGE[bits](striding_blocks(packs, _THREADS), _THREADS, values.view(bits), values.size, found)
     magnitudes = found.get()
     magnitudes[1:] = -magnitudes[1:]
     largest, smallest = magnitudes.view(values.dtype).tolist()
@@ -55,7 +53,7 @@ def copy_rows(values: Array, order: Array | None, exponent: int, dtype: np.dtype
     split = dtype.itemsize < values.dtype.itemsize
     copy = cupy.empty((count, 2 * width if split else width), dtype)
     kernel = COPY_ROWS[values.dtype, dtype, "Split" if split else dtype]
-    kernel(_striding_blocks(count * width), _THREADS, values, order, count, width, exponent, copy)
+    kernel(striding_blocks(count * width, _THREADS), _THREADS, values, order, count, width, exponent, copy)
     return copy
 
 
@@ -72,8 +70,3 @@ def sphere_points(values: Array) -> Array:
     points = cupy.empty((count, 3), np.float64)
     SPHERE_POINTS[values.dtype](math.ceil(count / _THREADS), _THREADS, values, count, points)
     return points
-
-
-def _striding_blocks(items: int) -> int:
-    resident = current_hardware().multiprocessors * _BLOCKS_A_MULTIPROCESSOR
-    return max(1, min(math.ceil(items / _THREADS), resident))

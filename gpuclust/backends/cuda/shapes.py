@@ -1,4 +1,4 @@
-"""Sizes that the k-means kernels' launches have in common."""
+"""Sizes that the kernels' launches have in common."""
 
 from gpuclust.backends.cuda.hardware import current_hardware
 
