@@ -59,10 +59,10 @@ class Report:
             peaks += f" / {peers[fastest].peak_bytes / 1e6:.0f}"
             self._ratios[race.job].append(speed_up)
             if race.target and speed_up < race.target:
-                self._missed.append(f"{race.job}, {race.input}: {ratio} against {race.target:g}x")
+                self._missed.append(f"{race.job}, {race.input}: {ratio} against {race.target:.3g}x")
         elif race.target:
             self._n_without_peer += 1
-        targets = [f"{race.target:g}x"] if race.target else []
+        targets = [f"{race.target:.3g}x"] if race.target else []
         for goal, reached, is_met in _absolute_targets(race, ours.seconds):
             targets.append(goal)
             if not is_met:
