@@ -46,7 +46,8 @@ list_clusters(int* integers, double* reals, int n, int* counts, const int* __res
             }
             partner = rounds.partners()[name];
         }
-        const bool is_live = partner != GONE, searches = partner == NO_PARTNER && rounds.may_search(name, free_searches);
+        const bool is_live = partner != GONE;
+        const bool searches = partner == NO_PARTNER && rounds.may_search(name, free_searches);
         const int live_place = claim_place(counts + LIVE, is_live), place = claim_place(counts + SEARCHERS, searches);
         if (is_live) rounds.live()[live_place] = name;
         if (searches) rounds.searchers()[place] = name;

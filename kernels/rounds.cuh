@@ -23,7 +23,8 @@ template <int LANES = WARP>
 __device__ __forceinline__ Ranked warp_least(Ranked least) {
 #pragma unroll
     for (int distance = 1; distance < LANES; distance *= 2)
-        keep_least(least, {__shfl_xor_sync(ALL_LANES, least.key, distance), __shfl_xor_sync(ALL_LANES, least.row, distance)});
+        keep_least(least, {__shfl_xor_sync(ALL_LANES, least.key, distance),
+                           __shfl_xor_sync(ALL_LANES, least.row, distance)});
     return least;
 }
 
@@ -102,7 +103,8 @@ struct Rounds {
         for (long long at = 2LL * round + thread_in_grid(); at < 2LL * n_merges; at += threads_in_grid()) {
             const int low = lows()[at / 2], high = highs()[at / 2];
             const int name = at % 2 ? high : low, mate = at % 2 ? low : high;
-            for (int follower = first_followers()[name]; follower != END_OF_LIST; follower = next_followers()[follower]) {
+            int follower = first_followers()[name];
+            for (; follower != END_OF_LIST; follower = next_followers()[follower]) {
                 if (follower == mate) continue;
                 partners()[follower] = NO_PARTNER;
                 if (may_search(follower, free_searches)) wake(follower);

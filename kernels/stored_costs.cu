@@ -12,7 +12,8 @@ reference_costs(const double* __restrict__ x, int n, int width, int x_first, int
     x_first += blockIdx.y * SIDE;
     y_first += blockIdx.x * SIDE;
     CostTile::Sums<double> sums;
-    CostTile::compute(shared, Reference(), RowSource<double>{x, x_first, n}, RowSource<double>{x, y_first, n}, width, sums);
+    const RowSource<double> rows{x, x_first, n}, columns{x, y_first, n};
+    CostTile::compute(shared, Reference(), rows, columns, width, sums);
     CostTile::for_each_pair([&](int i, int j) {
         const int row = x_first + CostTile::x_slot(i), column = y_first + CostTile::y_slot(j);
         if (row < n && column < n) matrix[offset(row, n) + column] = root ? __dsqrt_rn(sums[i][j]) : sums[i][j] * unit;

@@ -8,7 +8,7 @@
 // between their parts, in the protocol's order, and the higher does nothing. So no entry has a second user.
 #include "rounds.cuh"
 
-constexpr int THREADS = 256, MOST_THREADS = 1024;
+constexpr int THREADS = 256, MOST_THREADS = 768;
 constexpr int IN_FLIGHT = 4;  // entries that a thread asks for before it uses the first
 
 // The order of STORED_METHODS.
@@ -119,7 +119,8 @@ search_stored(int* integers, double* reals, int n, double* matrix, int n_live, i
 }
 
 __global__ void __launch_bounds__(THREADS)
-apply_stored(int* integers, double* reals, int n, const int* counts, double* matrix, int n_live, int method, int round) {
+apply_stored(int* integers, double* reals, int n, const int* counts, double* matrix, int n_live, int method,
+             int round) {
     StoredCosts{{integers, reals, n}, matrix, n_live, method}.apply(round, counts[MERGES]);
 }
 
@@ -127,5 +128,6 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
 small_stored_rounds(int* integers, double* reals, int n, int* counts, double* matrix, int n_live, int method,
                     int free_searches, int most_searchers, int allowance) {
     const Rounds rounds{integers, reals, n};
-    run_small_rounds(rounds, counts, StoredCosts{rounds, matrix, n_live, method}, free_searches, most_searchers, allowance);
+    const StoredCosts costs{rounds, matrix, n_live, method};
+    run_small_rounds(rounds, counts, costs, free_searches, most_searchers, allowance);
 }

@@ -24,7 +24,8 @@ apply_ward(int* integers, double* reals, int n, double* centroids, int width, fl
 
 // What a tree is built from, in the order of the live list.
 __global__ void __launch_bounds__(THREADS)
-live_points(int* integers, double* reals, int n, double* centroids, int width, int n_live, double* __restrict__ points) {
+live_points(int* integers, double* reals, int n, double* centroids, int width, int n_live,
+            double* __restrict__ points) {
     const Centroids all{{integers, reals, n}, centroids, width};
     for (long long item = thread_in_grid(); item < offset(n_live, width); item += threads_in_grid())
         points[item] = all.of(all.rounds.live()[item / width])[item % width].point();

@@ -31,7 +31,9 @@ struct Parts {
     // Calls action(part, first searcher, first and end of the live list) for each share of this block.
     template <class Action>
     __device__ __forceinline__ void for_each_share(Action action) const {
-        const auto start = [&](int part) { return (int)min(offset(part, y_tiles) / n_parts * Shape::Y_ROWS, (long long)n_live); };
+        const auto start = [&](int part) {
+            return (int)min(offset(part, y_tiles) / n_parts * Shape::Y_ROWS, (long long)n_live);
+        };
         for (int share = blockIdx.x; share < x_tiles * n_parts; share += gridDim.x) {
             const int part = share / x_tiles;
             action(part, share % x_tiles * Shape::X_ROWS, start(part), start(part + 1));
@@ -83,7 +85,8 @@ filter_ward(const float* __restrict__ images, const float* __restrict__ lightnes
         if (threadIdx.x < min(ROWS, count - first)) {
             Podium podium;
 #pragma unroll
-            for (int reporter = 0; reporter < FilterTile::Y_THREADS; ++reporter) podium.add(reports[reporter][threadIdx.x]);
+            for (int reporter = 0; reporter < FilterTile::Y_THREADS; ++reporter)
+                podium.add(reports[reporter][threadIdx.x]);
             reinterpret_cast<Podium*>(podiums)[parts.report(part, first + threadIdx.x)] = podium;
         }
     });
@@ -92,13 +95,15 @@ filter_ward(const float* __restrict__ images, const float* __restrict__ lightnes
 // A warp takes a searcher at a time, and its lanes the parts. `unsure` holds a length and then a list.
 __global__ void __launch_bounds__(THREADS)
 settle_ward(int* integers, double* reals, int n, double* centroids, int width, const float* __restrict__ images,
-            const int* __restrict__ searchers, int count, int n_live, int filter_blocks, const int* __restrict__ podiums,
-            int* unsure) {
+            const int* __restrict__ searchers, int count, int n_live, int filter_blocks,
+            const int* __restrict__ podiums, int* unsure) {
     const Centroids all{{integers, reals, n}, centroids, width};
     const Parts<FilterTile> parts(count, n_live, filter_blocks);
     const Slack slack(width);
     for (long long position = warp_in_grid(); position < count; position += warps_in_grid()) {
-        const auto podium_of = [&](int part) { return reinterpret_cast<const Podium*>(podiums)[parts.report(part, position)]; };
+        const auto podium_of = [&](int part) {
+            return reinterpret_cast<const Podium*>(podiums)[parts.report(part, position)];
+        };
         const int searcher = searchers[position];
         int least = NO_KEY;
         for (int part = lane_in_warp(); part < parts.n_parts; part += WARP) least = min(least, podium_of(part).first);
@@ -164,8 +169,10 @@ exact_ward(int* integers, double* reals, int n, double* centroids, int width, in
     if (!is_last_block(ticket, gridDim.x)) return;
     for (int position = threadIdx.x; position < count; position += THREADS) {
         Ranked best = unranked();
-        for (int part = 0; part < parts.n_parts; ++part)
-            keep_least(best, {__ldcg(costs + parts.report(part, position)), __ldcg(names + parts.report(part, position))});
+        for (int part = 0; part < parts.n_parts; ++part) {
+            const long long report = parts.report(part, position);
+            keep_least(best, {__ldcg(costs + report), __ldcg(names + report)});
+        }
         all.rounds.note(unsure[1 + position], best);
     }
     if (threadIdx.x == 0) unsure[0] = 0;

@@ -68,7 +68,8 @@ struct NearestCluster : Visitor {
         const double shift = bits_key(*tree.points.largest_shift);
         double squares = centroids.width * shift * shift;
 #pragma unroll 4
-        for (int column = 0; column < centroids.width; ++column) Squares<double>().step(squares, query.values[column], 0);
+        for (int column = 0; column < centroids.width; ++column)
+            Squares<double>().step(squares, query.values[column], 0);
         blur = 0x1p-87 * squares + 0x1p-1000;
     }
 
@@ -104,8 +105,8 @@ __device__ __forceinline__ Ranked find_nearest(const Centroids& centroids, const
 template <int HELD>
 __global__ void __launch_bounds__(WALK_THREADS, 6)
 walk_ward(int* integers, double* reals, int n, double* centroids, int width, const int* places, double* points,
-          int* sizes, unsigned long long* largest_shift, const int* names, int n_places, double* boxes, int* size_ranges,
-          int first, int end, int stride, int most_steps, int* left) {
+          int* sizes, unsigned long long* largest_shift, const int* names, int n_places, double* boxes,
+          int* size_ranges, int first, int end, int stride, int most_steps, int* left) {
     if (first + thread_in_grid() >= end) return;
     const Centroids all{{integers, reals, n}, centroids, width};
     const CentroidTree tree{{places, points, sizes, largest_shift}, names, n_places, boxes, size_ranges};
@@ -117,8 +118,8 @@ walk_ward(int* integers, double* reals, int n, double* centroids, int width, con
 
 // Fits one column of a node to its places, or to its children. Returns whether that changed it.
 template <class T>
-__device__ __forceinline__ bool refit(const TreeShape& shape, int node, const T* values, int width, int column, T* ranges,
-                                      Range<T> range) {
+__device__ __forceinline__ bool refit(const TreeShape& shape, int node, const T* values, int width, int column,
+                                      T* ranges, Range<T> range) {
     const auto take = [&](T low, T high) {
         if (low < range.low) range.low = low;
         if (high > range.high) range.high = high;
@@ -178,7 +179,8 @@ struct WalkedCosts {
                 const int node = ((1 << shape.depth) + tree.points.places[name] / LEAF_ROWS) >> height;
                 for (int column = lane_in_warp(); column < width; column += WARP)
                     changed |= refit(shape, node, tree.points.values, width, column, tree.boxes, NO_BOX);
-                if (lane_in_warp() == 0) changed |= refit(shape, node, tree.points.sizes, 1, 0, tree.size_ranges, NO_SIZES);
+                if (lane_in_warp() == 0)
+                    changed |= refit(shape, node, tree.points.sizes, 1, 0, tree.size_ranges, NO_SIZES);
             }
             changed = __syncthreads_or(changed);
         }

@@ -19,7 +19,7 @@ SEARCH_STORED = Kernel("stored_rounds.cu", "search_stored")
 APPLY_STORED = Kernel("stored_rounds.cu", "apply_stored")
 SMALL_STORED_ROUNDS = Kernel("stored_rounds.cu", "small_stored_rounds")
 
-_IN_FLIGHT, _MOST_THREADS = 4, 1024
+_IN_FLIGHT, _MOST_THREADS = 4, 768
 # In entries of the matrix: what one block reads while the host could queue a round and wait for it, what
 # it reads in one launch, and what a search's barriers are worth.
 SMALL_ROUND_ENTRIES, _LAUNCH_ENTRIES, _LEAST_SEARCH_ENTRIES = 2**18, 2**25, 2**13
