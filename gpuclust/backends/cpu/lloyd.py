@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from gpuclust.backends.cpu.assignment import Assigner, Bounds, work_per_row
-from gpuclust.backends.cpu.center_groups import Centers
+from gpuclust.backends.cpu.assignment import Assigner, work_per_row
+from gpuclust.backends.cpu.assignment_steps import Bounds
+from gpuclust.backends.cpu.center_groups import Centers, prepare_centers
 from gpuclust.backends.cpu.filter import ROUNDING
 from gpuclust.backends.cpu.jit import kernel
 from gpuclust.backends.cpu.pointers import at, pointers
@@ -49,7 +50,11 @@ class CpuLloyd:
 
     def assign(self) -> ClusterSums:
         if self._status.outcome == Outcome.RUNNING:
-            self._sums.changed[0] = self._assigner.run_counting_changes()
+            assigner = self._assigner
+            assigner.run()
+            self._sums.changed[0] = sum(assigner.changes.tolist())
+            for used in (assigner.changes, assigner.bounds.drift, assigner.bounds.group_drift):
+                used.fill(0)
             collect(self._ledger, self._sums)
         return self._sums
 
@@ -85,9 +90,11 @@ class CpuLloyd:
 
     def _move(self) -> float:
         assigner = self._assigner
-        return _move_centers(
+        shift = _move_centers(
             assigner.centers, assigner.bounds, self._means.centers, float(assigner.frame.scale)
         )
+        prepare_centers(assigner.frame, assigner.centers)
+        return shift
 
     def _finish_update(self, sums: ClusterSums) -> None:
         shift = self._move()

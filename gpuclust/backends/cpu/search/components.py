@@ -51,7 +51,7 @@ def _find_lowest_rows(parents: np.ndarray, is_core: np.ndarray, rows: np.ndarray
 
 
 def number_components(parents: np.ndarray, is_core: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Int32 labels by item, in the order of the sets' lowest rows; NO_LABEL if not core. Uses up `parents`."""
+    """Int32 labels by item, in the order of the sets' lowest rows, or NO_LABEL. Uses up `parents`."""
     lowest = np.empty(len(parents), np.int32)
     n_sets = _find_lowest_rows(parents, is_core, rows, lowest)
     labels = np.full(n_sets + 1, NO_LABEL, np.int32)

@@ -1,4 +1,4 @@
-"""What every route's Boruvka rounds share: the trees so far, the best edge offered to each, and joining them."""
+"""What every route's Boruvka rounds share: the trees so far, the edges offered to them, and joining."""
 
 from typing import Any, NamedTuple
 
@@ -66,7 +66,7 @@ def _join(growth: _Growth, offers: Offers, slots: np.ndarray) -> int:
 
 
 class GrowingForest:
-    """`trees` numbers the tree of each item from zero. An item is a row, a place, or a spare that repeats one."""
+    """`trees` numbers the tree of each item from zero. An item is a row or a place, perhaps a spare."""
 
     def __init__(self, n_rows: int, n_items: int) -> None:
         self.n_trees = self._n_rows = n_rows

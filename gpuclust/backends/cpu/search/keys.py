@@ -16,7 +16,7 @@ from gpuclust.backends.cpu.simd import Vector, absolute, broadcast, load, maximu
 from gpuclust.backends.protocol import Metric
 from gpuclust.backends.search_protocol import is_small_power
 
-# What the lanes are measured against: a row whose values lie LEAF apart, or a box's nearest or farthest point.
+# What the lanes meet: a row whose values lie LEAF apart, or a box's nearest or farthest point.
 ROW, NEAREST, FARTHEST = (np.int64(i) for i in range(3))
 
 _SERIES_ERROR = 1e-12

@@ -115,7 +115,8 @@ class SweptForest(GrowingForest):
 
     def join_nearest(self) -> int:
         offers, barriers = Offers.none(self.n_trees), np.full(self.n_trees, np.inf)
-        lists = _Lists(*self._lists, *self._lists[0].shape, self._floors, self.trees, barriers)
+        keys, rows = self._lists
+        lists = _Lists(keys, rows, len(keys), keys.shape[1], self._floors, self.trees, barriers)
         _offer_listed(lists, offers)
         certain = np.flatnonzero(offers.keys < barriers)
         if self.n_trees - len(certain) < _STALLED * self.n_trees:

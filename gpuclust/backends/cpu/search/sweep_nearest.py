@@ -24,7 +24,7 @@ _ROW_MASK = 2**32 - 1
 
 
 @inlined
-def _low_of(entry: int) -> float:
+def _low_of(entry: int) -> np.float32:
     return np.int32(entry >> 32).view(np.float32)
 
 

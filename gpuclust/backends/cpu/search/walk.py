@@ -4,7 +4,7 @@ The queries come as the leaves of a tree too, often the same one. A leaf of quer
 a lane, and each query that reaches a leaf of rows meets all of its lanes at once. A visitor has the methods
 
     begin(walk, own, leaf)                      -> the queries that take part, a bit each
-    admit(walk, own, leaf, node, keys, lanes)   -> those of `lanes` that must enter, given their keys to the box
+    admit(walk, own, leaf, node, keys, lanes)   -> those of `lanes` that must enter, by their keys to its box
     visit(walk, own, leaf, lane, other, keys)   -> those that may skip the rest of the leaf `other`, which the
                                                    query in `lane` has met
     finish(walk, own, leaf)

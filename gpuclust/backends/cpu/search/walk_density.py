@@ -47,7 +47,7 @@ class Cores(NamedTuple):
     def room_for(cls, tree: Tree, radius: float) -> "Cores":
         size, delegates = len(tree.rows), np.full(2 * tree.first_leaf, _MIXED, np.int32)
         return cls(
-            radius, np.zeros(size, np.bool_), np.zeros(size, np.uint16), np.empty(size, np.int64), delegates
+            radius, np.zeros(size, np.bool_), np.zeros(size, np.int32), np.empty(size, np.int64), delegates
         )
 
 
@@ -135,7 +135,7 @@ def _joined_lanes(cores: Cores, leaf: int, lanes: int, root: int) -> int:
     joined = 0
     while lanes:
         place = leaf * LEAF + lowest_bit(lanes)
-        group = np.int64(cores.groups[place])
+        group = cores.groups[place]
         joined |= group if find(cores.parents, place) == root else 0
         lanes &= ~group
     return joined
@@ -178,8 +178,8 @@ class Link(NamedTuple):
         while near:
             place = other * LEAF + lowest_bit(near)
             unite(cores.parents, leaf * LEAF + lane, place)
-            near &= ~np.int64(cores.groups[place])
-        return np.int64(cores.groups[leaf * LEAF + lane]) if is_settled else 0
+            near &= ~cores.groups[place]
+        return cores.groups[leaf * LEAF + lane] if is_settled else 0
 
     def finish(self, walk: Walk, own: Scratch, leaf: int) -> None:
         root = find(self.cores.parents, leaf * LEAF + lowest_bit(own.live[0]))

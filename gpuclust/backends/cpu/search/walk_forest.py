@@ -51,7 +51,7 @@ class Foreign(NamedTuple):
         for lane in range(LEAF):
             place = leaf * LEAF + lane
             bound = own.bounds[lane] = self.tree_bounds[self.trees[place]]
-            lanes |= np.int64((self.partners[place] < 0) & (self.keys[place] <= bound)) << lane
+            lanes |= int((self.partners[place] < 0) & (self.keys[place] <= bound)) << lane
         store(own.bound_rows, 0, broadcast(np.int32(NO_ROW), LEAF))
         return lanes
 

@@ -21,6 +21,8 @@ from gpuclust.backends.cpu.simd import (
     lane_of,
     load,
     lowest_bit,
+    maximum,
+    minimum,
     select,
     shift_in,
     store,
@@ -52,6 +54,18 @@ def _insert(keys: Pointer, rows: Pointer, size: int, new_keys: Pointer, new_rows
             held_rows = select(follows, shift_in(held_rows, row), select(moves, row, held_rows))
         store(keys, start, held_keys)
         store(rows, start, held_rows)
+
+
+@inlined
+def _insert_keys(keys: Pointer, size: int, new_keys: Pointer, new: int) -> None:
+    for start in range(0, size, LEAF):
+        held, left = load(keys, start, LEAF), new
+        while left:
+            i = lowest_bit(left)
+            key, left = new_keys[i], left & (left - 1)
+            new_keys[i] = max(key, lane_of(held, LEAF - 1))
+            held = minimum(held, maximum(shift_in(held, key), key))
+        store(keys, start, held)
 
 
 @inner
@@ -86,7 +100,11 @@ class Nearest(NamedTuple):
         return round_up(k, LEAF) + 1
 
     def begin(self, _walk: Walk, own: Scratch, _leaf: int) -> int:
-        no_keys, no_rows = broadcast(np.inf, LEAF), broadcast(np.int32(NO_ROW), LEAF)
+        # Without rows, a tie with the k-th key changes nothing.
+        no_keys, no_rows = (
+            broadcast(np.inf, LEAF),
+            broadcast(np.int32(NO_ROW if self.keeps_all else -1), LEAF),
+        )
         store(own.bounds, 0, no_keys)
         store(own.bound_rows, 0, no_rows)
         for start in range(0, LEAF * self.size, LEAF):
@@ -104,9 +122,12 @@ class Nearest(NamedTuple):
         held_keys, held_rows = at(own.keys, lane * self.size), at(own.rows, lane * self.size)
         new_keys, new_rows, worst = at(own.keys, LEAF * self.size), at(own.rows, LEAF * self.size), 0
         store(new_keys, 0, keys)
-        store(new_rows, 0, load(walk.tree.rows, other * LEAF, LEAF))
+        store(new_rows, 0, load(walk.tree.rows, other * LEAF, LEAF) | (0 if self.keeps_all else -1))
         if self.size <= _LONGEST_LIST:
-            _insert(held_keys, held_rows, self.size, new_keys, new_rows, new)
+            if self.keeps_all:
+                _insert(held_keys, held_rows, self.size, new_keys, new_rows, new)
+            else:
+                _insert_keys(held_keys, self.size, new_keys, new)
             worst, new = self.k - 1, 0
         while new:
             i = lowest_bit(new)
