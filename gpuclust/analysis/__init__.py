@@ -1,0 +1,1 @@
+"""Choosing k and eps, comparing and profiling clusterings, and encoding tables."""

@@ -1,0 +1,1 @@
+"""The `gpuclust` command: files in, files and a report out."""

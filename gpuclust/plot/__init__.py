@@ -1,0 +1,1 @@
+"""Plots of clusterings and of their analyses, on matplotlib."""
