@@ -43,6 +43,34 @@ label_cores(const int* __restrict__ components, const int* __restrict__ lowest_r
     is_core[row] = component >= 0;
 }
 
+// After sweep_pairs: joins the listed pairs of core rows, and takes the other rows, which nothing joined, out of the sets.
+__global__ void __launch_bounds__(THREADS)
+link_listed(int n, int needed, const unsigned long long* __restrict__ totals, const int* __restrict__ lengths,
+            const int* __restrict__ lists, int* parents) {
+    if (thread_in_grid() >= n) return;
+    const int row = (int)thread_in_grid();
+    if (totals[row] < needed) {
+        parents[row] = -1;
+        return;
+    }
+    for (int index = 0; index < lengths[row]; ++index) {
+        const int other = lists[offset(row, needed) + index];
+        if (totals[other] >= needed) join_roots(parents, find_root(parents, row), find_root(parents, other));
+    }
+}
+
+// Unsigned, so that -1 for "none" is above every label.
+__global__ void __launch_bounds__(THREADS)
+label_listed(int n, int needed, const int* __restrict__ lengths, const int* __restrict__ lists,
+             const long long* __restrict__ core_labels, long long* __restrict__ labels) {
+    const long long row = thread_in_grid();
+    if (row >= n || core_labels[row] >= 0) return;
+    unsigned long long lowest = ~0ull;
+    for (int index = 0; index < lengths[row]; ++index)
+        lowest = min(lowest, (unsigned long long)core_labels[lists[row * needed + index]]);
+    labels[row] = (long long)lowest;
+}
+
 // A row takes the results of the row that stood for it, which stands for itself.
 __global__ void __launch_bounds__(THREADS)
 follow_leaders(const int* __restrict__ leaders, int n, long long* labels, bool* is_core) {

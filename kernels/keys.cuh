@@ -74,8 +74,8 @@ __device__ __forceinline__ double floored(double key, const double* floors, int 
 __device__ __forceinline__ unsigned long long key_bits(double key) { return __double_as_longlong(key); }
 __device__ __forceinline__ double bits_key(unsigned long long bits) { return __longlong_as_double(bits); }
 
-// Most offers lose, and the plain read keeps those from queueing at one address. A stale value is only higher.
+// Most offers lose, and a read, which a warp shares, keeps those from queueing at one address.
 template <class T>
 __device__ __forceinline__ void offer_least(T* least, T value) {
-    if (value < *least) atomicMin(least, value);
+    if (value < __ldcg(least)) atomicMin(least, value);
 }

@@ -45,10 +45,12 @@ mark_changes(const unsigned* __restrict__ x, int n, int width, bool is_wide, con
 }
 
 // `runs` is the running count of those changes. Lists the first `copies` rows of each run, in about the order given.
-// If asked, also names each row's leader, which is the first of its run, and adds the row's weight to the leader's total.
+// If asked, also names each row's leader, which is the first of its run, adds the row's weight to the leader's total,
+// and says in which slot each leader was listed.
 __global__ void __launch_bounds__(THREADS)
 thin_runs(const long long* __restrict__ order, const int* __restrict__ runs, int n, int copies, int* __restrict__ kept,
-          int* length, const long long* __restrict__ weights, int* __restrict__ leaders, unsigned long long* totals) {
+          int* length, const long long* __restrict__ weights, int* __restrict__ leaders, unsigned long long* totals,
+          int* __restrict__ slots) {
     const int place = (int)min(thread_in_grid(), n - 1LL), row = (int)order[place], run = runs[place];
     int first = place;
     if (place > 0 && runs[place - 1] == run) {
@@ -63,6 +65,7 @@ thin_runs(const long long* __restrict__ order, const int* __restrict__ runs, int
     if (wanted) kept[slot] = row;
     if (!leaders || thread_in_grid() >= n) return;
     leaders[row] = (int)order[first];
+    slots[row] = slot;
     atomicAdd(totals + order[first], weights ? (unsigned long long)weights[row] : 1ull);
 }
 

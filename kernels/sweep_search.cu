@@ -41,7 +41,7 @@ struct KeepNearest {
 };
 
 // The heaps are emptied if this is the `first` panel of their queries.
-__global__ void __launch_bounds__(RECHECK_THREADS)
+__global__ void __launch_bounds__(RECHECK_THREADS, 6)
 sweep_nearest(const unsigned* __restrict__ query_table, const unsigned* __restrict__ row_table, int width, bool is_wide,
               int kind, double power, const int* __restrict__ queries, int query_count, const int* __restrict__ rows,
               int row_count, const unsigned long long* __restrict__ mask, int pitch, unsigned long long* tallies,
@@ -75,7 +75,7 @@ struct AddWeights {
 };
 
 // As tree_cores.
-__global__ void __launch_bounds__(RECHECK_THREADS)
+__global__ void __launch_bounds__(RECHECK_THREADS, 6)
 sweep_cores(const unsigned* __restrict__ query_table, const unsigned* __restrict__ row_table, int width, bool is_wide,
             int kind, double power, const int* __restrict__ queries, int query_count, const int* __restrict__ rows,
             int row_count, const unsigned long long* __restrict__ mask, int pitch, unsigned long long* tallies,
@@ -110,7 +110,7 @@ struct JoinSets {
     }
 };
 
-__global__ void __launch_bounds__(RECHECK_THREADS)
+__global__ void __launch_bounds__(RECHECK_THREADS, 6)
 sweep_links(const unsigned* __restrict__ query_table, const unsigned* __restrict__ row_table, int width, bool is_wide,
             int kind, double power, const int* __restrict__ queries, int query_count, const int* __restrict__ rows,
             int row_count, const unsigned long long* __restrict__ mask, int pitch, unsigned long long* tallies,
@@ -121,6 +121,50 @@ sweep_links(const unsigned* __restrict__ query_table, const unsigned* __restrict
     const int query = queries[warp_in_grid()];
     JoinSets task{parents, limits[query], find_root(parents, query)};
     panel.recheck(query, task.radius, task);
+}
+
+// Counts and links at once, meeting each pair a single time. A row that is not yet core counts the other and lists it,
+// and two rows that are both core already are joined. So every near pair is joined or listed, and a row that never
+// becomes core lists all of its neighbours. Weights are 1 or more, so no list reaches `needed` entries. Only core rows
+// share a set, so a pair within one needs nothing. What is listed varies between runs, but not what follows from it.
+struct CountAndJoin {
+    JoinSets sets;
+    const int* places;
+    const long long* weights;
+    int needed;
+    unsigned long long* totals;
+    int *lengths, *lists;
+    int query;
+
+    __device__ __forceinline__ bool wants(int row) const { return places[row] < places[query] && sets.wants(row); }
+
+    __device__ __forceinline__ bool lists_other(int owner, int other) const {
+        if (__ldcg(totals + owner) >= needed || atomicAdd(totals + owner, (unsigned long long)weights[other]) >= needed)
+            return false;
+        lists[offset(owner, needed) + atomicAdd(lengths + owner, 1)] = other;
+        return true;
+    }
+
+    __device__ __forceinline__ bool take(int row, double key) {
+        const bool is_listed = row >= 0 && key <= sets.radius && (lists_other(query, row) | lists_other(row, query));
+        return sets.take(is_listed ? -1 : row, key);
+    }
+};
+
+// `places` gives each row's place in the list, which serves as both queries and rows.
+__global__ void __launch_bounds__(RECHECK_THREADS, 6)
+sweep_pairs(const unsigned* __restrict__ query_table, const unsigned* __restrict__ row_table, int width, bool is_wide,
+            int kind, double power, const int* __restrict__ queries, int query_count, const int* __restrict__ rows,
+            int row_count, const unsigned long long* __restrict__ mask, int pitch, unsigned long long* tallies,
+            double* limits, int* parents, const int* __restrict__ places, const long long* __restrict__ weights,
+            int needed, unsigned long long* totals, int* lengths, int* __restrict__ lists) {
+    if (warp_in_grid() >= query_count) return;
+    const Panel panel{{query_table, width, is_wide}, {row_table, width, is_wide}, {kind, power}, rows, row_count,
+                      mask, pitch, tallies};
+    const int query = queries[warp_in_grid()];
+    CountAndJoin task{{parents, limits[query], find_root(parents, query)}, places, weights, needed, totals, lengths,
+                      lists, query};
+    panel.recheck(query, task.sets.radius, task);
 }
 
 // Unsigned, so that -1 for "none" is above every label.
@@ -138,7 +182,7 @@ struct KeepLowestLabel {
 };
 
 // The rows come in rising order of their labels, so the first panel with a near one settles a query.
-__global__ void __launch_bounds__(RECHECK_THREADS)
+__global__ void __launch_bounds__(RECHECK_THREADS, 6)
 sweep_labels(const unsigned* __restrict__ query_table, const unsigned* __restrict__ row_table, int width, bool is_wide,
              int kind, double power, const int* __restrict__ queries, int query_count, const int* __restrict__ rows,
              int row_count, const unsigned long long* __restrict__ mask, int pitch, unsigned long long* tallies,

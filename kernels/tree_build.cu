@@ -147,3 +147,13 @@ locate_queries(const double* __restrict__ queries, int count, const double* __re
         node = 2 * node + (shape.first(2 * node + 1) < n && query.least_key(2 * node + 1) < query.least_key(2 * node));
     leaves[thread_in_grid()] = node;
 }
+
+// How many of every `spacing`-th leaf a walk would enter that prunes at each query's limit. blockIdx.y is the query.
+__global__ void __launch_bounds__(128)
+count_near_leaves(const double* __restrict__ queries, const double* __restrict__ limits, const double* __restrict__ boxes,
+                  int n, int width, int kind, double power, int spacing, int* total) {
+    const long long leaf = thread_in_grid() * spacing;
+    const Query<0> query(queries + offset(blockIdx.y, width), nullptr, boxes, width, {kind, power});
+    const bool is_near = leaf * LEAF_ROWS < n && query.least_key((1 << TreeShape(n).depth) + (int)leaf) < limits[blockIdx.y];
+    claim_place(total, is_near);
+}

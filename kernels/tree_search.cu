@@ -8,6 +8,9 @@ constexpr int THREADS = 128;
 // Asking whether a node lies wholly within the radius costs one more bound, which small nodes do not repay.
 constexpr int LEAST_WHOLE_HEIGHT = 2;
 
+// Blocks on a multiprocessor. Walks wait for memory, so there should be as many as their registers allow.
+__host__ __device__ constexpr int resident_walks(int held) { return held == 3 ? 8 : held == 0 ? 6 : 4; }
+
 extern __shared__ __align__(16) unsigned char dynamic_shared[];
 
 // A node's bound includes its lowest row, so a crowd of equal rows is left as soon as its first k are found.
@@ -38,7 +41,7 @@ struct Nearest : Visitor {
 // Writes the sorted lists, or only `kth_keys`, at each query's name. The heaps are in shared memory unless there are
 // spare ones, interleaved in both cases so that a warp's accesses to one entry are neighbours.
 template <int HELD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, resident_walks(HELD))
 tree_nearest(const double* __restrict__ queries, int first, int end, const double* __restrict__ points,
              const double* __restrict__ boxes, int n, int width, int kind, double power, unsigned long long* work,
              const int* __restrict__ rows, const int* __restrict__ row_ranges, int k, unsigned most_steps,
@@ -103,7 +106,7 @@ struct Count : WithinRadius<HELD> {
 // Makes each core point a set of its own, and gives the others the parent -1. A total of `enough` stays at `needed`
 // or more whatever negative weights are still to come.
 template <int HELD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, resident_walks(HELD))
 tree_cores(const double* __restrict__ queries, int first, int end, const double* __restrict__ points,
            const double* __restrict__ boxes, int n, int width, int kind, double power, unsigned long long* work,
            double radius, const long long* __restrict__ running_weights, long long needed, long long enough,
@@ -143,7 +146,7 @@ struct Link : WithinRadius<HELD> {
 // One round of linking. A point that meets `most_links` near ones stops there and stays unfinished: it is in a crowd,
 // which these few links all but unite, so the next round can pass over it in whole nodes.
 template <int HELD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, resident_walks(HELD))
 tree_links(const double* __restrict__ queries, int first, int end, const double* __restrict__ points,
            const double* __restrict__ boxes, int n, int width, int kind, double power, unsigned long long* work,
            double radius, const int* __restrict__ component_ranges, int most_links, int* parents,
@@ -185,7 +188,7 @@ struct LowestLabel : WithinRadius<HELD> {
 
 // With `unlabelled_only` the queries are the points, and those with a label are left alone.
 template <int HELD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, resident_walks(HELD))
 tree_labels(const double* __restrict__ queries, int first, int end, const double* __restrict__ points,
             const double* __restrict__ boxes, int n, int width, int kind, double power, unsigned long long* work,
             double radius, const long long* __restrict__ labels, const long long* __restrict__ label_ranges,
@@ -209,6 +212,7 @@ struct NearestForeign : Visitor {
     double floor;
     Ranked best;
     int target = -1;
+    bool is_offered = true;
 
     __device__ __forceinline__ Ranked bound(int node) const {
         const Range<int> inside = range_at(component_ranges, node);
@@ -224,21 +228,22 @@ struct NearestForeign : Visitor {
         if (key > best.key) return;
         if (floors) key = larger(larger(key, floor), floors[place]);
         const Ranked edge = {key, rows[place]};
-        if (edge < best) best = edge, target = place;
+        if (edge < best) best = edge, target = place, is_offered = false;
     }
 
     // Shares bounds with the component whenever the walk climbs. The read is cached: a stale bound is only looser.
     __device__ __forceinline__ bool is_done(unsigned) {
         const double shared = bits_key(*least_key);
         if (shared < best.key) best = {shared, NO_ROW}, target = -1;
-        else if (best.key < shared) atomicMin(least_key, key_bits(best.key));
+        else if (best.key < shared && !is_offered) atomicMin(least_key, key_bits(best.key));
+        is_offered = true;
         return false;
     }
 };
 
 // Boruvka's search (forest.cu), for the points with no target whose lower bound does not rule them out.
 template <int HELD>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, resident_walks(HELD))
 tree_foreigners(const double* __restrict__ queries, int first, int end, const double* __restrict__ points,
                 const double* __restrict__ boxes, int n, int width, int kind, double power, unsigned long long* work,
                 const int* __restrict__ rows, const int* __restrict__ row_ranges, const int* __restrict__ components,

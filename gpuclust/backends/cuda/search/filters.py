@@ -47,6 +47,7 @@ _HALF_SHARED_BYTES = 3 * TILE * (2 * 2 * CHUNK_COLUMNS + 8)
 # Beyond these the relative errors are too large to be of use.
 _WIDEST_FOR_HALVES, _WIDEST_FOR_FLOATS = 2**15, 2**20
 _LARGEST_FLOAT_POWER = 1e4
+_POWER_COST = 500
 
 
 class Pack(NamedTuple):
@@ -98,7 +99,8 @@ class TileFilter:
     def __init__(self, queries: Rows, x: Rows, frame: Frame, rule: KeyRule, policy: TilePolicy) -> None:
         self._queries, self._x, self._frame = queries, x, frame.for_centers
         self._rule, self._policy = rule, policy
-        self.cost: float = policy.cost
+        # The widest gap rules out few pairs, and each of the others takes a power a column.
+        self.cost: float = _POWER_COST if policy is _EXACT and rule.kind == Kind.ROOTED else policy.cost
         self.tolerated_waste = np.inf if policy is _EXACT else 1 / 8
 
     def pack(self, listed: Array, limits: Array | None, groups: Array | None) -> Pack:

@@ -15,7 +15,7 @@ TAKE_EDGES = Kernel("forest.cu", "take_edges")
 
 
 class Boruvka:
-    """Over items, which are rows or, given the row at each, places. Only the count of edges reaches the host."""
+    """Over rows or, given the row at each, over places. Only the count of edges reaches the host."""
 
     def __init__(self, count: int, rows: Array | None) -> None:
         self.count = self.n_trees = count

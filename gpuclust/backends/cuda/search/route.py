@@ -8,7 +8,8 @@ from gpuclust.backends.protocol import Metric, Rows
 from gpuclust.backends.search_protocol import Search
 
 _WIDEST_SURE_TREE, _WIDEST_TRIED_TREE = 4, 128
-_FEWEST_STEPS = 64  # that any walk takes
+# Where a sweep costs fewer steps than this for each column, a tree would not repay its trial.
+_FEWEST_STEPS_A_COLUMN = 12
 
 # Estimates in float32 instructions: a column of a walk's step, in float64 and with its warp's threads apart,
 # and what a filter spends on a pair besides its columns.
@@ -22,9 +23,9 @@ def open_search(x: Rows, metric: Metric | None) -> Search:
     if x.width <= _WIDEST_SURE_TREE:
         return TreeSearch(x, metric)
     affordable = _steps_for_a_sweep(x, KeyRule.of(metric))
-    if x.width <= _WIDEST_TRIED_TREE and affordable > _FEWEST_STEPS:
+    if x.width <= _WIDEST_TRIED_TREE and affordable > _FEWEST_STEPS_A_COLUMN * x.width:
         search = TreeSearch(x, metric)
-        if search.typical_steps(2 * affordable) < affordable:
+        if search.typical_steps() < affordable:
             return search
     return SweepSearch(x, metric)
 

@@ -31,12 +31,13 @@ def select_rows(among: Array | None, marks: Array, negative: bool = False) -> Ar
 
 class Distinct(NamedTuple):
     rows: Array
-    leaders: Array | None  # for each row, the one of `rows` that stands for it
     weights: Array | None  # by row: of all that it stands for
+    leaders: Array | None = None  # by row: the one of `rows` that stands for it
+    places: Array | None = None  # by row: where a leader is in `rows`
 
 
 class Shuffle:
-    """A table's rows in an order that looks random, except that equal ones follow each other, lowest first."""
+    """A table's rows in an order that looks random, but with equal ones together, lowest first."""
 
     def __init__(self, values: Array) -> None:
         self._count = count = len(values)
@@ -47,13 +48,13 @@ class Shuffle:
 
     def thinned(self, copies: int, floors: Array | None = None, groups: Array | None = None) -> Array:
         """Without rows that have so many lower ones equal to them, in floor and group too."""
-        return self._thin(copies, floors, groups, (None, None, None))
+        return self._thin(copies, floors, groups, (None,) * 4)
 
     def distinct(self, weights: Array | None) -> Distinct:
-        leaders, totals = cupy.empty(self._count, np.int32), cupy.zeros(self._count, np.int64)
-        return Distinct(
-            self._thin(1, None, None, (weights, leaders, totals.view(np.uint64))), leaders, totals
-        )
+        leaders, places = cupy.empty(self._count, np.int32), cupy.empty(self._count, np.int32)
+        totals = cupy.zeros(self._count, np.int64)
+        rows = self._thin(1, None, None, (weights, leaders, totals.view(np.uint64), places))
+        return Distinct(rows, totals, leaders, places)
 
     def _thin(self, copies: int, floors: Array | None, groups: Array | None, merged: tuple) -> Array:
         count = self._count
@@ -74,4 +75,4 @@ class Unshuffled:
         return self._rows
 
     def distinct(self, weights: Array | None) -> Distinct:
-        return Distinct(self._rows, None, weights)
+        return Distinct(self._rows, weights)

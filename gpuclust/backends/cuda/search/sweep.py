@@ -15,7 +15,7 @@ import numpy as np
 from gpuclust.backends.cuda.launch import Kernel
 from gpuclust.backends.cuda.panels import LAUNCH_COST
 from gpuclust.backends.cuda.search.filters import TILE, filters_for
-from gpuclust.backends.cuda.search.keys import KeyRule, words
+from gpuclust.backends.cuda.search.keys import KeyRule, Kind, words
 from gpuclust.backends.cuda.search.row_lists import select_rows
 from gpuclust.backends.cuda.shapes import WARP, pieces, round_up
 from gpuclust.backends.protocol import Array, Rows
@@ -41,7 +41,11 @@ class Task(NamedTuple):
     groups: Array | None = None  # by row; pairs within a group need not be measured
     unfiltered_rows: int = 0  # so many must be measured before a limit is finite
     retires: bool = False  # whether limits turn negative
-    is_symmetric: bool = False  # the two lists are one, and a pair need be met only once
+    meets_once: bool = False  # the two lists are one, and a pair need be met only once
+
+
+def equal_limits(count: int, key: float) -> Array:
+    return cupy.full(count, key, np.float64)
 
 
 class Sweep:
@@ -49,6 +53,7 @@ class Sweep:
 
     def __init__(self, queries: Rows, x: Rows, rule: KeyRule) -> None:
         self._width, self._rule = x.width, rule
+        self.is_symmetric = rule.kind != Kind.ENTRY
         self._tables = words(queries.values), words(x.values), x.width, x.values.dtype == np.float64
         self._filters = filters_for(queries, x, rule)
         self._filter = next(self._filters, None)
@@ -57,13 +62,15 @@ class Sweep:
         self.pairs = 0  # that all panels covered
         self._reviewed_pairs, self._reviewed_tallies = 0, np.zeros(2)
 
-    def run(self, task: Task, queries: Array, rows: Array, rule: KeyRule | None = None) -> None:
+    def run(self, task: Task, queries: Array, rows: Array, reading: Kind = Kind.ENTRY) -> None:
+        """`reading` says where a precomputed matrix holds a pair's key."""
+        rule = self._rule if self.is_symmetric else KeyRule(reading)
         first_pairs, start = self.pairs, 0
         while start < len(rows) and len(queries):
             end = min(len(rows), start + self._step(task, start, len(queries)))
-            met = queries[start:] if task.is_symmetric else queries
+            met = queries[start:] if task.meets_once else queries
             reviewed = False
-            for _ in self._panels(task, met, rows[start:end], start, rule or self._rule):
+            for _ in self._panels(task, met, rows[start:end], start, rule):
                 if self._is_review_due(self.pairs - first_pairs):
                     reviewed = True
                     self._review()

@@ -6,21 +6,17 @@ import cupy
 import numpy as np
 
 from gpuclust.backends.cuda.launch import Kernel
-from gpuclust.backends.cuda.search.components import core_thresholds, find_components, label_cores
 from gpuclust.backends.cuda.search.forest import Boruvka
 from gpuclust.backends.cuda.search.items import for_items
 from gpuclust.backends.cuda.search.keys import KeyRule, Kind, Lists
 from gpuclust.backends.cuda.search.row_lists import Shuffle, Unshuffled, all_rows, select_rows
-from gpuclust.backends.cuda.search.sweep import Sweep, Task
+from gpuclust.backends.cuda.search.sweep import Sweep, Task, equal_limits
+from gpuclust.backends.cuda.search.sweep_components import label_within, sweep_components
 from gpuclust.backends.protocol import Array, Metric, Rows
 from gpuclust.backends.search_protocol import DenseComponents, Neighbors
 
 SWEEP_NEAREST = Kernel("sweep_search.cu", "sweep_nearest")
-SWEEP_CORES = Kernel("sweep_search.cu", "sweep_cores")
-SWEEP_LINKS = Kernel("sweep_search.cu", "sweep_links")
-SWEEP_LABELS = Kernel("sweep_search.cu", "sweep_labels")
 SORT_HEAPS = Kernel("row_lists.cu", "sort_heaps")
-FOLLOW_LEADERS = Kernel("components.cu", "follow_leaders")
 OFFER_LISTED_EDGES = Kernel("forest.cu", "offer_listed_edges")
 FIND_LARGEST_COMPONENT = Kernel("forest.cu", "find_largest_component")
 WEIGH_DOUBTS = Kernel("forest.cu", "weigh_doubts")
@@ -55,26 +51,13 @@ class SweepSearch:
         return self._near.keys[:, k - 1].copy()
 
     def radius_components(self, radius: float, weights: Array | None, needed: int) -> DenseComponents:
-        count, distinct = self._x.count, self._order.distinct(weights)
-        parents, totals = cupy.full(count, -1, np.int32), cupy.zeros(count, np.int64)
-        counting = distinct.weights, *core_thresholds(weights, needed), totals, parents
-        task = Task(SWEEP_CORES, _limits(count, radius), lambda _: counting, retires=True)
-        self.sweep.run(task, distinct.rows, distinct.rows)
-
-        cores, others = (select_rows(distinct.rows, parents, negative) for negative in (False, True))
-        self._link_cores(radius, cores, parents)
-        found, labels = label_cores(parents, None)
-        if len(cores) and len(others):
-            task = _labelling(radius, labels, found.labels)
-            self.sweep.run(task, others, _by_label(labels)[-len(cores) :], self._reading(Kind.MIRRORED_ENTRY))
-        if distinct.leaders is not None:
-            for_items(FOLLOW_LEADERS, count, distinct.leaders, count, *found)
-        return found
+        distinct = self._order.distinct(weights)
+        return sweep_components(self.sweep, self._x.count, distinct, radius, weights, needed)
 
     def lowest_label_within(self, queries: Rows, radius: float, labels: Array) -> Array:
         found = cupy.full(queries.count, -1, np.int64)
         sweep = Sweep(queries, self._x, self._rule)
-        sweep.run(_labelling(radius, labels, found), all_rows(queries.count), _by_label(labels))
+        label_within(sweep, all_rows(queries.count), radius, labels, len(labels), found, Kind.ENTRY)
         return found
 
     def forest(self, floors: Array | None) -> "SweepForest":
@@ -85,7 +68,7 @@ class SweepSearch:
     def list_foreign(self, queries: Array, floors: Array | None, components: Array, lists: Lists) -> None:
         """Replace the lists of these rows by their lightest edges out of their components."""
         rows = self._order.thinned(1, floors, components)
-        _fill_lists(self.sweep, queries, rows, lists, floors, components, self._reading(Kind.UPPER_ENTRY))
+        _fill_lists(self.sweep, queries, rows, lists, floors, components)
 
     def _nearest(self, queries: Rows | None, k: int) -> Lists:
         sweep = self.sweep if queries is None else Sweep(queries, self._x, self._rule)
@@ -93,20 +76,6 @@ class SweepSearch:
         lists = Lists.empty(count, k)
         _fill_lists(sweep, all_rows(count), self._order.thinned(k), lists)
         return lists
-
-    def _link_cores(self, radius: float, cores: Array, parents: Array) -> None:
-        components = cupy.empty_like(parents)
-
-        def regroup(_: int) -> tuple[Array]:
-            find_components(parents, components)
-            return (parents,)
-
-        limits = _limits(len(parents), radius)
-        task = Task(SWEEP_LINKS, limits, regroup, components, is_symmetric=self._metric is not None)
-        self.sweep.run(task, cores, cores)
-
-    def _reading(self, kind: Kind) -> KeyRule:
-        return KeyRule(kind) if self._metric is None else self._rule
 
 
 class SweepForest(Boruvka):
@@ -159,21 +128,8 @@ def _fill_lists(
     lists: Lists,
     floors: Array | None = None,
     groups: Array | None = None,
-    rule: KeyRule | None = None,
 ) -> None:
-    limits, heaps = _limits(len(lists.keys), np.inf), (floors, groups, lists.k, *lists)
+    limits, heaps = equal_limits(len(lists.keys), np.inf), (floors, groups, lists.k, *lists)
     task = Task(SWEEP_NEAREST, limits, lambda start: (start == 0, *heaps), groups, unfiltered_rows=lists.k)
-    sweep.run(task, queries, rows, rule)
+    sweep.run(task, queries, rows, Kind.ENTRY if groups is None else Kind.UPPER_ENTRY)
     for_items(SORT_HEAPS, len(queries), queries, len(queries), lists.k, *lists)
-
-
-def _labelling(radius: float, labels: Array, found: Array) -> Task:
-    return Task(SWEEP_LABELS, _limits(len(found), radius), lambda _: (labels, found), retires=True)
-
-
-def _limits(count: int, key: float) -> Array:
-    return cupy.full(count, key, np.float64)
-
-
-def _by_label(labels: Array) -> Array:
-    return cupy.argsort(labels, kind="stable").astype(np.int32)

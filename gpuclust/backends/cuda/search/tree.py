@@ -19,10 +19,11 @@ LOCATE_QUERIES = Kernel("tree_build.cu", "locate_queries")
 
 WALK_THREADS = 128
 _LEAF_BITS, _BLOCK_BITS, _RANGE_LEVELS = 3, 9, 8
-_BLOCK_ROWS, _RANGE_THREADS = 1 << _BLOCK_BITS, 1 << (_RANGE_LEVELS - 1)
+LEAF_ROWS, _BLOCK_ROWS, _RANGE_THREADS = 1 << _LEAF_BITS, 1 << _BLOCK_BITS, 1 << (_RANGE_LEVELS - 1)
 _FLOAT64 = np.dtype(np.float64)
 _THREADS_A_MULTIPROCESSOR = 2048
 _SHORT_LAUNCH_SECONDS = 0.02
+_MOST_FILLINGS = 16
 
 
 class Tree:
@@ -67,13 +68,14 @@ class Tree:
         CUT_SHORT_RUNS(blocks, _BLOCK_ROWS, *table, before, shuffle, self.rows, self.points)
 
 
-def walk_batches(count: int, most: int = 2**30) -> Iterator[tuple[int, int, int]]:
+def walk_batches(count: int, most: int = 2**31) -> Iterator[tuple[int, int, int]]:
     """The blocks, first query and end of each launch of a walk, short enough for Ctrl-C.
 
     What a walk costs is known only afterwards, so launches start at one filling of the card and grow while
     they are quick.
     """
     size, first = current_hardware().multiprocessors * _THREADS_A_MULTIPROCESSOR, 0
+    most = min(most, _MOST_FILLINGS * size)  # a quick launch does not promise that the next rows are as easy
     while first < count:
         end, started = min(first + min(size, most), count), time.perf_counter()
         yield pieces(end - first, WALK_THREADS), first, end

@@ -10,7 +10,9 @@ from gpuclust.backends.cuda.search.components import core_thresholds, find_compo
 from gpuclust.backends.cuda.search.forest import Boruvka
 from gpuclust.backends.cuda.search.items import for_items
 from gpuclust.backends.cuda.search.keys import KeyRule, Kind, Lists
-from gpuclust.backends.cuda.search.tree import WALK_THREADS, Tree, walk_batches
+from gpuclust.backends.cuda.search.row_lists import all_rows
+from gpuclust.backends.cuda.search.tree import LEAF_ROWS, WALK_THREADS, Tree, walk_batches
+from gpuclust.backends.cuda.shapes import pieces
 from gpuclust.backends.protocol import Array, Metric, Rows
 from gpuclust.backends.search_protocol import DenseComponents, Neighbors
 
@@ -23,6 +25,7 @@ TREE_LINKS = Kernel("tree_search.cu", "tree_links", _HELD)
 TREE_LABELS = Kernel("tree_search.cu", "tree_labels", _HELD)
 TREE_FOREIGNERS = Kernel("tree_search.cu", "tree_foreigners", _HELD)
 GATHER_WORDS = Kernel("components.cu", "gather_words")
+COUNT_NEAR_LEAVES = Kernel("tree_build.cu", "count_near_leaves")
 OFFER_KNOWN_EDGES = Kernel("forest.cu", "offer_known_edges")
 
 _ENTRY_BYTES = 12
@@ -30,7 +33,8 @@ _LARGEST_SHARED_K = 32
 _SPARE_HEAP_ENTRIES = 2**25
 _ANY_STEPS = 2**32 - 1
 _FIRST_LINKS, _MOST_LINKS = 48, 2**31 - 1
-_TRIAL_QUERIES, _TRIAL_K = 128, 10
+_TRIAL_QUERIES, _TRIAL_K, _TRIAL_STEPS, _TRIAL_LEAVES = 128, 10, 256, 4096
+_STEPS_A_LEAF = 12  # its points, and its share of the boxes above it
 
 
 class TreeSearch:
@@ -83,13 +87,21 @@ class TreeSearch:
     def forest(self, floors: Array | None) -> "TreeForest":
         return TreeForest(self, floors)
 
-    def typical_steps(self, most: int) -> float:
-        """The boxes and points that a search for a few neighbours measures, over walks cut short at `most`."""
-        points = self.tree.points[:: max(1, self.tree.count // _TRIAL_QUERIES)].copy()
-        self.work = work = cupy.zeros(1, np.uint64)
-        self._find_nearest(points, _TRIAL_K, min(most, _ANY_STEPS), None, None, None, None)
-        self.work = None
-        return work.item() / len(points)
+    def typical_steps(self) -> float:
+        """About how many boxes and points a search for a few neighbours measures.
+
+        Whole walks could take as long as a sweep. Short ones bound the neighbours' keys instead, and the
+        leaves within those bounds are counted in parallel.
+        """
+        tree = self.tree
+        points = tree.points[:: max(1, tree.count // _TRIAL_QUERIES)].copy()
+        count, limits, total = len(points), cupy.empty(len(points), np.float64), cupy.zeros(1, np.int32)
+        self._find_nearest(points, _TRIAL_K, _TRIAL_STEPS, all_rows(count), None, None, limits)
+        leaves = pieces(tree.count, LEAF_ROWS)
+        spacing = pieces(leaves, _TRIAL_LEAVES) | 1  # odd, so as not to follow the tree's halvings
+        grid, boxes = (pieces(leaves, spacing * WALK_THREADS), count), (tree.boxes, tree.count, tree.width)
+        COUNT_NEAR_LEAVES(grid, WALK_THREADS, points, limits, *boxes, *self.rule, spacing, total)
+        return 2 * tree.depth + _STEPS_A_LEAF * total.item() * spacing / count
 
     def by_place(self, values: Array) -> Array:
         placed, count = cupy.empty_like(values), len(values)
@@ -97,7 +109,7 @@ class TreeSearch:
         return placed
 
     def walk(
-        self, kernel: Kernel, queries: Array, *args: Any, most: int = 2**30, shared_bytes: int = 0
+        self, kernel: Kernel, queries: Array, *args: Any, most: int = 2**31, shared_bytes: int = 0
     ) -> None:
         tree = self.tree
         common = tree.points, tree.boxes, tree.count, tree.width, *self.rule, self.work
