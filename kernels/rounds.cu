@@ -4,9 +4,11 @@
 constexpr int THREADS = 256;
 
 __global__ void __launch_bounds__(THREADS)
-pair_searchers(int* integers, double* reals, int n, int* counts, int n_searchers, int round) {
+pair_searchers(int* integers, double* reals, int n, int* counts) {
     const Rounds rounds{integers, reals, n};
-    rounds.pair(rounds.searchers(), n_searchers, round, counts + MERGES, [](int) {});
+    const int round = n - counts[LIVE];
+    if (thread_in_grid() == 0) counts[PAIRED_ROUND] = round;
+    rounds.pair(rounds.searchers(), counts[SEARCHERS], round, counts + MERGES, [](int) {});
 }
 
 // Marks the clusters that must give up their partner to open a ring. The lists of followers cannot drop one member,
@@ -22,13 +24,15 @@ __global__ void __launch_bounds__(THREADS) mark_rings(int* integers, double* rea
     }
 }
 
-// Releases the merges of `round`, if there is such a round, by a pass over all names: a list of followers may be too
-// long for one thread. Then lists the live clusters and the next searchers, whose counts must start at zero. Both
+// With `after_pairs`, releases the round's merges by a pass over all names: a list of followers may be too long
+// for one thread. Then lists the live clusters and the next searchers, whose counts must start at zero. Both
 // lists follow `order`, which holds every live name, in runs of a warp. Without one they follow the names.
 __global__ void __launch_bounds__(THREADS)
-list_clusters(int* integers, double* reals, int n, int* counts, const int* __restrict__ order, int n_names, int round,
-              bool after_rings, int free_searches) {
+list_clusters(int* integers, double* reals, int n, int* counts, const int* __restrict__ order, int n_names,
+              bool after_pairs, bool after_rings, int free_searches) {
     const Rounds rounds{integers, reals, n};
+    const int round = after_pairs ? counts[PAIRED_ROUND] : n;  // no round has that number
+    const bool is_finished = counts[MERGES] == n - 1;
     for (long long first = warp_in_grid() * WARP; first < n_names; first += threads_in_grid()) {
         const long long at = first + lane_in_warp();
         const int name = at >= n_names ? -1 : order ? order[at] : (int)at;
@@ -47,7 +51,7 @@ list_clusters(int* integers, double* reals, int n, int* counts, const int* __res
             partner = rounds.partners()[name];
         }
         const bool is_live = partner != GONE;
-        const bool searches = partner == NO_PARTNER && rounds.may_search(name, free_searches);
+        const bool searches = !is_finished && partner == NO_PARTNER && rounds.may_search(name, free_searches);
         const int live_place = claim_place(counts + LIVE, is_live), place = claim_place(counts + SEARCHERS, searches);
         if (is_live) rounds.live()[live_place] = name;
         if (searches) rounds.searchers()[place] = name;

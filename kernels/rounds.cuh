@@ -9,8 +9,8 @@
 
 constexpr int NO_PARTNER = -1, GONE = -2, END_OF_LIST = -1;
 
-// As in backends/cuda/merging/rounds.py.
-enum Count { MERGES, SEARCHERS, LIVE, COUNTS };
+// As in backends/cuda/merging/rounds.py. The last two are the lengths of lists, so n - LIVE names the next large round.
+enum Count { PAIRED_ROUND, MERGES, SEARCHERS, LIVE };
 enum Standing { UNCHOSEN, CHOSEN, IN_RING };
 
 // A search ranks clusters by cost as the key and name as the row.

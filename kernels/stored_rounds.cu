@@ -112,16 +112,15 @@ struct StoredCosts {
     }
 };
 
-__global__ void __launch_bounds__(THREADS)
-search_stored(int* integers, double* reals, int n, double* matrix, int n_live, int n_searchers) {
+__global__ void __launch_bounds__(MOST_THREADS)
+search_stored(int* integers, double* reals, int n, const int* counts, double* matrix) {
     const Rounds rounds{integers, reals, n};
-    StoredCosts{rounds, matrix, n_live, 0}.search(rounds.searchers(), n_searchers);
+    StoredCosts{rounds, matrix, counts[LIVE], 0}.search(rounds.searchers(), counts[SEARCHERS]);
 }
 
 __global__ void __launch_bounds__(THREADS)
-apply_stored(int* integers, double* reals, int n, const int* counts, double* matrix, int n_live, int method,
-             int round) {
-    StoredCosts{{integers, reals, n}, matrix, n_live, method}.apply(round, counts[MERGES]);
+apply_stored(int* integers, double* reals, int n, const int* counts, double* matrix, int method) {
+    StoredCosts{{integers, reals, n}, matrix, counts[LIVE], method}.apply(n - counts[LIVE], counts[MERGES]);
 }
 
 __global__ void __launch_bounds__(MOST_THREADS, 1)

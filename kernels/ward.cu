@@ -17,9 +17,9 @@ start_centroids(int* integers, double* reals, int n, double* centroids, int widt
 __global__ void __launch_bounds__(THREADS)
 apply_ward(int* integers, double* reals, int n, double* centroids, int width, float* images, float* lightness,
            const double* frame, const int* places, double* points, int* sizes, unsigned long long* largest_shift,
-           const int* counts, int round) {
+           const int* counts) {
     move_centroids({{integers, reals, n}, centroids, width}, {images, lightness, frame},
-                   {places, points, sizes, largest_shift}, round, counts[MERGES]);
+                   {places, points, sizes, largest_shift}, n - counts[LIVE], counts[MERGES]);
 }
 
 // What a tree is built from, in the order of the live list.

@@ -14,6 +14,7 @@
 #include "ward.cuh"
 
 constexpr int THREADS = 128;
+constexpr int FILTER_BLOCKS = __CUDA_ARCH__ >= 900 ? 3 : 2;  // on a multiprocessor; older cards would spill with 3
 using FilterTile = Tile<float, 8, 16, 8, 8>;
 using ExactTile = Tile<Anchored, 8, 16, 4, 4>;
 
@@ -41,15 +42,16 @@ struct Parts {
     }
 };
 
-// After a barrier one thread gathers each searcher's leaders; the tile loop's barriers come before they are written
-// again. The searchers' own values are published by that loop's first barrier, and replaced after the gathering one.
-__global__ void __launch_bounds__(THREADS, 2)
+// A thread keeps its leaders in shared memory, since in registers they would cost a resident block. After a barrier one
+// thread gathers each searcher's; the tile loop's barriers come before they are written again. The searchers' own
+// values are published by that loop's first barrier, and replaced after the gathering one.
+__global__ void __launch_bounds__(THREADS, FILTER_BLOCKS)
 filter_ward(const float* __restrict__ images, const float* __restrict__ lightness, int width,
             const int* __restrict__ searchers, int count, const int* __restrict__ live, int n_live,
             int* __restrict__ podiums) {
     constexpr int ROWS = FilterTile::X_ROWS;
     __shared__ FilterTile::Shared shared;
-    __shared__ Report reports[FilterTile::Y_THREADS][ROWS];
+    __shared__ Report reports[FilterTile::Y_THREADS][ROWS + 1];
     __shared__ int own_names[ROWS];
     __shared__ float own_lightness[ROWS];
 
@@ -57,7 +59,6 @@ filter_ward(const float* __restrict__ images, const float* __restrict__ lightnes
     parts.for_each_share([&](int part, int first, int start, int end) {
         const RowSource<float> x{images, first, count, searchers};
         if (threadIdx.x < ROWS) own_lightness[threadIdx.x] = lightness[own_names[threadIdx.x] = x.row(threadIdx.x)];
-        Leaders leaders[FilterTile::X_EACH];
         const RowSource<float> y{images, start, end, live};
         FilterTile::sweep(shared, Squares<float>(), x, y, width, [&](int group, const auto& sums) {
             int names[FilterTile::Y_EACH];
@@ -71,16 +72,18 @@ filter_ward(const float* __restrict__ images, const float* __restrict__ lightnes
             for (int i = 0; i < FilterTile::X_EACH; ++i) {
                 const int own_name = own_names[FilterTile::x_slot(i)];
                 const float own = own_lightness[FilterTile::x_slot(i)];
-                leaders[i].template take<FilterTile::Y_EACH>(group, [&](int j) {
+                Report& report = reports[FilterTile::y_thread()][FilterTile::x_slot(i)];
+                Leaders leaders;
+                if (group != start) leaders.best = report.key, leaders.second = report.others;
+                leaders.group = -1;
+                leaders.template take<FilterTile::Y_EACH>(group, [&](int j) {
                     const float score = __fdividef(sums[i][j], own + others[j]);
                     return names[j] < 0 || names[j] == own_name ? __int_as_float(NO_KEY) : score;
                 });
+                report.key = leaders.best, report.others = leaders.second;
+                if (leaders.group == group) report.label = group + FilterTile::y_slot(leaders.index());
             }
         });
-#pragma unroll
-        for (int i = 0; i < FilterTile::X_EACH; ++i)
-            reports[FilterTile::y_thread()][FilterTile::x_slot(i)] =
-                leaders[i].report(leaders[i].group + FilterTile::y_slot(leaders[i].index()));
         __syncthreads();
         if (threadIdx.x < min(ROWS, count - first)) {
             Podium podium;

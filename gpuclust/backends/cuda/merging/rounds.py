@@ -19,7 +19,6 @@ THREADS = 256
 INTEGER_ARRAYS, REAL_ARRAYS = 11, 3
 _LIVE, _SEARCHERS, _LOWS, _HIGHS, _SEARCHES, _MERGED_IN = 0, 1, 3, 4, 8, 10
 _SIZES, _MERGE_COSTS = 0, 2
-_NO_ROUND = -2
 
 
 class State(NamedTuple):
@@ -31,7 +30,7 @@ class State(NamedTuple):
 
 
 class Rounds(ABC):
-    """A subclass supplies the steps that need costs. Each `advance` ends with one wait for three counts."""
+    """A subclass supplies the steps that need costs. Each `advance` ends with a wait for the lengths of two lists."""
 
     def __init__(self, sizes: np.ndarray) -> None:
         n = len(sizes)
@@ -39,7 +38,8 @@ class Rounds(ABC):
         self.state.integers[_SEARCHES:_MERGED_IN].fill(0)
         self.state.reals[_SIZES].set(np.ascontiguousarray(sizes, np.float64))
         self.order: Array | None = None  # every live name, in the order in which searchers do best
-        self.counts = cupy.zeros(3, np.int32)
+        self.counts = cupy.zeros(4, np.int32)
+        self._list_lengths = self.counts[2:]
         self.list_clusters()
 
     @abstractmethod
@@ -52,7 +52,7 @@ class Rounds(ABC):
 
     @abstractmethod
     def apply(self) -> None:
-        """Queue the change of costs for the merges from `n_merges` on."""
+        """Queue the change of costs for the present round's merges."""
 
     @property
     def live(self) -> Array:
@@ -62,25 +62,37 @@ class Rounds(ABC):
     def searchers(self) -> Array:
         return self.state.integers[_SEARCHERS, : self.n_searchers]
 
+    def rounds_per_wait(self) -> int:
+        """More than one if `search` and `apply` take their counts from the device."""
+        return 1
+
     def advance(self) -> int:
         if self.n_searchers == 0:
             MARK_RINGS(striding_blocks(self.state.n, THREADS), THREADS, *self.state)
             self.list_clusters(after_rings=True)
         elif not self.run_small_rounds():
-            self.search()
-            blocks = striding_blocks(self.n_searchers, THREADS)
-            PAIR_SEARCHERS(blocks, THREADS, *self.state, self.counts, self.n_searchers, self.n_merges)
-            self.apply()
-            self.list_clusters(self.n_merges)
+            # A round with no searchers does nothing, so some may be queued in vain.
+            for _ in range(self.rounds_per_wait()):
+                self.search()
+                PAIR_SEARCHERS(striding_blocks(self.n_searchers, THREADS), THREADS, *self.state, self.counts)
+                self.apply()
+                self._queue_lists(after_pairs=True, after_rings=False)
+            self._read_counts()
         return self.n_live
 
     def merges(self) -> Merges:
         lows, highs = (self.state.integers[array, :-1].get() for array in (_LOWS, _HIGHS))
         return Merges(self.state.reals[_MERGE_COSTS, :-1].get(), lows, highs)
 
-    def list_clusters(self, released_round: int = _NO_ROUND, after_rings: bool = False) -> None:
-        self.counts[1:].fill(0)
+    def list_clusters(self, after_rings: bool = False) -> None:
+        self._queue_lists(after_pairs=False, after_rings=after_rings)
+        self._read_counts()
+
+    def _queue_lists(self, after_pairs: bool, after_rings: bool) -> None:
+        self._list_lengths.fill(0)
         n_names = self.state.n if self.order is None else len(self.order)
-        names, release = (self.order, n_names), (released_round, after_rings, FREE_SEARCHES)
+        names, release = (self.order, n_names), (after_pairs, after_rings, FREE_SEARCHES)
         LIST_CLUSTERS(striding_blocks(n_names, THREADS), THREADS, *self.state, self.counts, *names, *release)
-        self.n_merges, self.n_searchers, self.n_live = self.counts.get().tolist()
+
+    def _read_counts(self) -> None:
+        self.n_searchers, self.n_live = self._list_lengths.get().tolist()

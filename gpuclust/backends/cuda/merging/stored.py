@@ -20,9 +20,11 @@ APPLY_STORED = Kernel("stored_rounds.cu", "apply_stored")
 SMALL_STORED_ROUNDS = Kernel("stored_rounds.cu", "small_stored_rounds")
 
 _IN_FLIGHT, _MOST_THREADS = 4, 768
-# In entries of the matrix: what one block reads while the host could queue a round and wait for it, what
-# it reads in one launch, and what a search's barriers are worth.
-SMALL_ROUND_ENTRIES, _LAUNCH_ENTRIES, _LEAST_SEARCH_ENTRIES = 2**18, 2**25, 2**13
+# In entries of the matrix: what one block reads while the host could queue a round, what it reads in one
+# launch, and what a search's barriers are worth.
+SMALL_ROUND_ENTRIES, _LAUNCH_ENTRIES, _LEAST_SEARCH_ENTRIES = 2**17, 2**25, 2**12
+# Rounds too large for one block share a wait, up to so many entries at the present rate.
+_QUEUED_ENTRIES, _MOST_QUEUED_ROUNDS = 2**26, 16
 
 
 def stored_bytes(n_rows: int) -> int:
@@ -40,23 +42,25 @@ class StoredRounds(Rounds):
         most_searchers = SMALL_ROUND_ENTRIES // entries
         if self.n_searchers > most_searchers:
             return False
-        threads = min(round_up(pieces(self.n_live, _IN_FLIGHT), WARP), _MOST_THREADS)
+        costs = self._matrix, self.n_live, self._method
         limits = FREE_SEARCHES, most_searchers, _LAUNCH_ENTRIES // entries
-        SMALL_STORED_ROUNDS(
-            1, threads, *self.state, self.counts, self._matrix, self.n_live, self._method, *limits
-        )
+        SMALL_STORED_ROUNDS(1, self._row_threads(), *self.state, self.counts, *costs, *limits)
         self.list_clusters()
         return True
 
+    def rounds_per_wait(self) -> int:
+        return min(pieces(_QUEUED_ENTRIES, self.n_searchers * self.n_live), _MOST_QUEUED_ROUNDS, self.n_live)
+
     def search(self) -> None:
-        blocks = striding_blocks(self.n_searchers, 1)
-        SEARCH_STORED(blocks, THREADS, *self.state, self._matrix, self.n_live, self.n_searchers)
+        blocks = striding_blocks(self.n_live, 1, 2)
+        SEARCH_STORED(blocks, self._row_threads(), *self.state, self.counts, self._matrix)
 
     def apply(self) -> None:
-        blocks = striding_blocks(self.n_searchers * pieces(self.n_live, _IN_FLIGHT * THREADS), 1)
-        APPLY_STORED(
-            blocks, THREADS, *self.state, self.counts, self._matrix, self.n_live, self._method, self.n_merges
-        )
+        blocks = striding_blocks(self.n_live, 1)
+        APPLY_STORED(blocks, THREADS, *self.state, self.counts, self._matrix, self._method)
+
+    def _row_threads(self) -> int:
+        return min(round_up(pieces(self.n_live, _IN_FLIGHT), WARP), _MOST_THREADS)
 
 
 def _given_costs(given: Array, n: int) -> Array:

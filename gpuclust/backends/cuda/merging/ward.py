@@ -62,10 +62,10 @@ class WardRounds(Rounds):
             return False
         tables = *self._centroids, *self._images, *self._dense_tree().fitted()
         limits = SMALL_ROUND_SEARCHERS, pieces(_LAUNCH_SEARCHES, pieces(self._centroids.width, 128))
-        threads, before = WARP * min(self.n_live, _SMALL_WARPS), self.n_merges
+        threads, before = WARP * min(self.n_live, _SMALL_WARPS), self.n_live
         SMALL_WARD_ROUNDS(1, threads, *tables, SMALL_ROUND_STEPS, self.counts, FREE_SEARCHES, *limits)
         self.list_clusters()
-        self._small_rounds.record(self.n_merges - before >= _MERGES_WORTH_A_LAUNCH)
+        self._small_rounds.record(before - self.n_live >= _MERGES_WORTH_A_LAUNCH)
         return True
 
     def search(self) -> None:
@@ -76,7 +76,7 @@ class WardRounds(Rounds):
     def apply(self) -> None:
         blocks = striding_blocks(self.n_searchers * self._centroids.width, THREADS)
         tables = *self._centroids, *self._images, *self._tree.points
-        APPLY_WARD(blocks, THREADS, *tables, self.counts, self.n_merges)
+        APPLY_WARD(blocks, THREADS, *tables, self.counts)
         self._tree.mark_moved()
 
     def _walk(self) -> Array:
