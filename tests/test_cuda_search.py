@@ -84,11 +84,16 @@ def test_the_sweep_on_the_globe_and_with_extreme_powers(cuda):
         cuda.case("sweep", blobs(90, 5, np.float64), CUBIC._replace(p=p)).check_nearest(4)
 
 
-@pytest.mark.sanitize
-@pytest.mark.parametrize("dropped", [0, 1, 2])
-def test_each_filter_in_many_small_panels(cuda, monkeypatch, launches, dropped):
+@pytest.fixture(params=[0, 1, 2], ids=["half", "float", "exact"])
+def dropped(request, cuda, monkeypatch):
+    """Starts Euclidean sweeps at each filter in turn."""
     every = cuda.filters.filters_for
-    monkeypatch.setattr(cuda.sweep, "filters_for", lambda *args: iter([*every(*args)][dropped - 3 :]))
+    monkeypatch.setattr(cuda.sweep, "filters_for", lambda *args: iter([*every(*args)][request.param - 3 :]))
+    return request.param
+
+
+@pytest.mark.sanitize
+def test_each_filter_in_many_small_panels(cuda, monkeypatch, launches, dropped):
     monkeypatch.setattr(cuda.sweep, "_MOST_PAIRS", 1)
     monkeypatch.setattr(cuda.sweep, "LEAST_REVIEWED", 0)
     case = cuda.case("sweep", blobs(300, 6, np.float32))
@@ -105,6 +110,15 @@ def test_long_lines_of_the_mask(cuda):
     assert_array_equal(found.rows.get(), oracles.brute_nearest(oracles.brute_keys(queries, X, EUCLIDEAN), 5))
 
 
+@pytest.mark.usefixtures("dropped")
+def test_a_shell_just_inside_and_outside_the_radius(cuda):
+    """Only the centre is core, so each label shows one pair. At this distance rounding the rows errs most."""
+    shell = cloud(120, 6, np.float64)
+    shell *= (1 + np.resize([-1e-12, 1e-12], (120, 1))) / np.linalg.norm(shell, axis=1, keepdims=True)
+    cuda.case("sweep", np.vstack([np.zeros(6), shell])).check_components(1.0, 50)
+
+
+@pytest.mark.usefixtures("dropped")
 def test_pairs_just_inside_and_outside_the_radius(cuda):
     """Far from the frame's origin and of one sign, where halves and their truncated sums err most."""
     random = np.random.default_rng(0)
