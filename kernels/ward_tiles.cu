@@ -136,10 +136,10 @@ settle_ward(int* integers, double* reals, int n, double* centroids, int width, c
     }
 }
 
-// The last block to finish combines the parts, and empties the list, whose length all have read by then.
+// The last block to finish combines the parts.
 __global__ void __launch_bounds__(THREADS)
-exact_ward(int* integers, double* reals, int n, double* centroids, int width, int n_live, int* unsure, double* costs,
-           int* names, int* ticket) {
+exact_ward(int* integers, double* reals, int n, double* centroids, int width, int n_live, const int* unsure,
+           double* costs, int* names, int* ticket) {
     __shared__ ExactTile::Shared shared;
     const Centroids all{{integers, reals, n}, centroids, width};
     const int count = unsure[0];
@@ -178,5 +178,4 @@ exact_ward(int* integers, double* reals, int n, double* centroids, int width, in
         }
         all.rounds.note(unsure[1 + position], best);
     }
-    if (threadIdx.x == 0) unsure[0] = 0;
 }

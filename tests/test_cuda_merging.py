@@ -11,6 +11,7 @@ from tests.test_primitives_merging import TABLES, assert_same_tree, expected, me
 
 STRAINED = [
     "two rows",
+    "three columns",
     "far from the origin",
     "tight groups far apart",
     "huge",

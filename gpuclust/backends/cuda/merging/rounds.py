@@ -30,7 +30,7 @@ class State(NamedTuple):
 
 
 class Rounds(ABC):
-    """A subclass supplies the steps that need costs. Each `advance` ends with a wait for the lengths of two lists."""
+    """A subclass supplies the steps that need costs. Each `advance` ends with a wait for two counts."""
 
     def __init__(self, sizes: np.ndarray) -> None:
         n = len(sizes)
