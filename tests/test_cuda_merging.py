@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from gpuclust.backends.protocol import Metric
 from tests.linkage_oracles import Centroids, Stored, chain, merge_in_rounds
@@ -80,6 +81,19 @@ def test_each_route_of_ward_where_rough_copies_blur(ward_route, offset, spread):
     X = np.unique(np.vstack([normal(70, 3), offset + spread * normal(60, 3)]), axis=0)
     sizes = np.random.default_rng(0).choice([1.0, 3, 1000], len(X))
     assert_same_tree(merge(ward_route, X, sizes=sizes), merge_in_rounds(Centroids(X, sizes, "ward"))[0])
+
+
+@pytest.mark.sanitize
+def test_small_rounds_keep_the_tree_fitted(gpu_backend, launches, monkeypatch):
+    monkeypatch.setattr(module("merging.ward"), "_LAUNCH_SEARCHES", 200)
+    X = normal(120, 3)
+    merging = gpu_backend.merging(as_rows(gpu_backend, X), Metric("euclidean"), "ward", np.ones(len(X)))
+    assert 1 < merging.advance() < 80
+    assert "apply_ward" not in launches.kernels
+    kept = merging._tree.fitted()[-2:]
+    merging._tree.mark_moved()
+    for ranges, fresh in zip(kept, merging._tree.fitted()[-2:], strict=True):
+        assert_array_equal(ranges.get()[1:], fresh.get()[1:])
 
 
 @pytest.mark.sanitize
