@@ -3,7 +3,7 @@
 
 constexpr int THREADS = 256;
 
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 start_centroids(int* integers, double* reals, int n, double* centroids, int width, float* images, float* lightness,
                 const double* frame, const double* __restrict__ x) {
     const Centroids all{{integers, reals, n}, centroids, width};
@@ -14,7 +14,7 @@ start_centroids(int* integers, double* reals, int n, double* centroids, int widt
     }
 }
 
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 apply_ward(int* integers, double* reals, int n, double* centroids, int width, float* images, float* lightness,
            const double* frame, const int* places, double* points, int* sizes, unsigned long long* largest_shift,
            const int* counts) {
@@ -23,7 +23,7 @@ apply_ward(int* integers, double* reals, int n, double* centroids, int width, fl
 }
 
 // What a tree is built from, in the order of the live list.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 live_points(int* integers, double* reals, int n, double* centroids, int width, int n_live,
             double* __restrict__ points) {
     const Centroids all{{integers, reals, n}, centroids, width};
@@ -32,7 +32,7 @@ live_points(int* integers, double* reals, int n, double* centroids, int width, i
 }
 
 // `names` arrives with each place's position in the live list.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 name_places(int* integers, double* reals, int n, int n_live, int* names, int* places, int* sizes) {
     const Rounds rounds{integers, reals, n};
     for (long long place = thread_in_grid(); place < n_live; place += threads_in_grid()) {
