@@ -29,7 +29,7 @@ struct alignas(8) Terms {
 };
 
 // Copies a tile of listed rows a block, as [chunk][slot][pack], repeating the last to fill it. Queries come with
-// `limits`. Terms and groups stay in list order.
+// `limits`. Terms go by slot, and groups in list order.
 __global__ void __launch_bounds__(THREADS)
 pack_half_tiles(const unsigned short* __restrict__ halves, const float* __restrict__ summaries, int width,
                 const double* __restrict__ center_frame, const int* __restrict__ list, int count,
@@ -37,16 +37,19 @@ pack_half_tiles(const unsigned short* __restrict__ halves, const float* __restri
                 float* __restrict__ terms, int* __restrict__ packed_groups) {
     const int first = blockIdx.x * TILE, packs = pieces(width, LANE_COLUMNS), chunks = pieces(width, CHUNK_COLUMNS);
     const auto listed = [&](int index) { return list[min(first + index, count - 1)]; };
+    const auto in_slot = [&](int slot) {
+        const int in_warp = slot % WARP_SIDE;
+        return listed(limits ? slot : slot - in_warp + in_warp % 8 / 2 * LANE_BITS + in_warp / 8 * 2 + slot % 2);
+    };
     Halves* tile = reinterpret_cast<Halves*>(packed) + offset(blockIdx.x, chunks) * TILE_PACKS;
     for (int slot = threadIdx.x / ROW_PACKS; slot < TILE; slot += THREADS / ROW_PACKS) {
-        const int in_warp = slot % WARP_SIDE;
-        const int row = listed(limits ? slot : slot - in_warp + in_warp % 8 / 2 * LANE_BITS + in_warp / 8 * 2 + slot % 2);
+        const int row = in_slot(slot);
         for (int pack = threadIdx.x % ROW_PACKS; pack < chunks * ROW_PACKS; pack += ROW_PACKS)
             tile[pack / ROW_PACKS * TILE_PACKS + slot * ROW_PACKS + pack % ROW_PACKS] =
                 pack < packs ? reinterpret_cast<const Halves*>(halves)[offset(row, packs) + pack] : Halves{};
     }
 
-    const int row = listed(threadIdx.x);
+    const int row = in_slot(threadIdx.x);
     const Frame<double> frame(center_frame);
     const Slack slack(width);
     const float g = 4 * slack.relative, half_square = summaries[offset(row, 2)], error = summaries[offset(row, 2) + 1];
@@ -54,7 +57,7 @@ pack_half_tiles(const unsigned short* __restrict__ halves, const float* __restri
     if (limits) reach += (float)(KeyRule().greatest_distance(limits[row], width) * frame.scale * frame.zoom);
     reach *= 1 + g;
     reinterpret_cast<Terms*>(terms)[first + threadIdx.x] = {half_square * (1 - 3 * g) - reach * reach / 2, reach};
-    if (groups) packed_groups[first + threadIdx.x] = groups[row];
+    if (groups) packed_groups[first + threadIdx.x] = groups[listed(threadIdx.x)];
 }
 
 struct Stage {
@@ -95,6 +98,7 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
     const int query_side = warp_in_block() / 2 * WARP_SIDE, row_side = warp_in_block() % 2 * WARP_SIDE;
     const int first_query = blockIdx.y * TILE + query_side + lane_in_warp() / 4;
     const int first_bit = row_side + lane_in_warp() % 4 * LANE_BITS;
+    const auto slot = [&](int bit) { return row_side + bit / 2 * 8 + lane_in_warp() % 4 * 2 + bit % 2; };
 
     int next_tile = first_tile, next_chunk = 0;
     const auto request = [&](Stage& stage) {
@@ -139,7 +143,7 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
             if (chunk == 0) {
 #pragma unroll
                 for (int at = 0; at < LANE_BITS * LANE_QUERIES; ++at)
-                    sum(at % LANE_QUERIES, at / LANE_QUERIES) = -ready.terms[first_bit + at / LANE_QUERIES].level;
+                    sum(at % LANE_QUERIES, at / LANE_QUERIES) = -ready.terms[slot(at / LANE_QUERIES)].level;
             }
             if (has_pairs) multiply_chunk(sums, ready.queries + query_side * ROW_PACKS, ready.rows + row_side * ROW_PACKS);
         }
@@ -148,7 +152,7 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
         unsigned bits[LANE_QUERIES] = {};
 #pragma unroll
         for (int bit = 0; bit < LANE_BITS; ++bit) {
-            const float reach = stages[stage].terms[first_bit + bit].reach;
+            const float reach = stages[stage].terms[slot(bit)].reach;
 #pragma unroll
             for (int i = 0; i < LANE_QUERIES; ++i)
                 if (!(fmaf(own[i].reach, reach, sum(i, bit)) < own[i].level)) bits[i] |= 1u << bit;

@@ -23,9 +23,7 @@ offer_known_edges(const double* __restrict__ points, int n, int width, int kind,
 
     if (place == 0 || components[place - 1] == component) return;
     const Query<0> query(points + offset(place, width), points, nullptr, width, {kind, power});
-    // The margin covers a ROOTED key that another kernel's code rounds otherwise.
-    const double key = query.key(place - 1) * (kind == ROOTED ? 1 + query.rule.wobble(width) : 1);
-    const unsigned long long bits = key_bits(floored(key, floors, place, place - 1));
+    const unsigned long long bits = key_bits(floored(query.key(place - 1), floors, place, place - 1));
     offer_least(least_keys + component, bits);
     offer_least(least_keys + components[place - 1], bits);
 }

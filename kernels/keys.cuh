@@ -8,6 +8,9 @@ enum KeyKind { SQUARES, POWERS, WIDEST, ROOTED, ENTRY, MIRRORED_ENTRY, UPPER_ENT
 
 constexpr int NO_ROW = 0x7fffffff;
 
+// The intrinsic keeps the product from being fused, so a pair has one key wherever this is inlined.
+__device__ __forceinline__ double raised(double base, double power) { return exp2(__dmul_rn(power, log2(base))); }
+
 struct KeyRule {
     int kind = SQUARES;
     double power = 2;
@@ -35,8 +38,8 @@ struct KeyRule {
         if (kind == POWERS) return sum;
         if (kind == WIDEST || widest == 0) return widest;
         sum = 0;
-        for_each_gap([&](double gap) { sum = __dadd_rn(sum, quick_power(fabs(gap) / widest, power)); });
-        return __dmul_rn(widest, quick_power(sum, 1 / power));
+        for_each_gap([&](double gap) { sum = __dadd_rn(sum, raised(fabs(gap) / widest, power)); });
+        return __dmul_rn(widest, raised(sum, 1 / power));
     }
 
     // Rounding is monotone, so wider gaps never give a lower key. Only a ROOTED key may fall, by this fraction.
@@ -44,7 +47,7 @@ struct KeyRule {
 
     __device__ __forceinline__ double distance(double key) const {
         if (kind == SQUARES) return sqrt(key);
-        return kind == POWERS && power != 1 ? quick_power(key, 1 / power) : key;
+        return kind == POWERS && power != 1 ? raised(key, 1 / power) : key;
     }
 
     // Of a pair whose key is within the limit, although terms may have underflowed; give or take a relative 2^-30.

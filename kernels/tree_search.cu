@@ -52,11 +52,12 @@ tree_nearest(const double* __restrict__ queries, int first, int end, const doubl
     double* shared_keys = reinterpret_cast<double*>(dynamic_shared);
     const int stride = min(THREADS, (int)(end - (index - threadIdx.x)));
     const long long start = (spare_keys ? offset(blockIdx.x * THREADS, k) : 0) + threadIdx.x;
-    const Heap heap = spare_keys ? Heap{spare_keys + start, spare_rows + start, k, stride}
-                                 : Heap{shared_keys + start, reinterpret_cast<int*>(shared_keys + THREADS * k) + start, k, stride};
+    const Heap heap{(spare_keys ? spare_keys : shared_keys) + start,
+                    (spare_keys ? spare_rows : reinterpret_cast<int*>(shared_keys + THREADS * k)) + start, k, stride};
     for (int entry = 0; entry < k; ++entry) heap.put(entry, unranked());
 
-    Nearest<HELD> search{{}, {queries + index * width, points, boxes, width, {kind, power}}, rows, row_ranges, heap, most_steps};
+    Nearest<HELD> search{{}, {queries + index * width, points, boxes, width, {kind, power}}, rows, row_ranges, heap,
+                         most_steps};
     record_work(work, walk(TreeShape(n), search));
 
     if (kth_keys) kth_keys[names[index]] = search.worst.key;
