@@ -60,12 +60,12 @@ def kernel_times(call: Callable[[], Any]) -> list[KernelTime]:
     """Longest first. The one place where the benchmark reaches past the public interface."""
     from gpuclust.backends.cuda.launch import Instance
 
-    launch, spans = Instance.__call__, defaultdict(list)
+    launch, spans = Instance.queue, defaultdict(list)
 
     def timed(instance: Instance, *args: Any, **options: Any) -> None:
         spans[instance.name].append(_span(lambda: launch(instance, *args, **options)))
 
-    with mock.patch.object(Instance, "__call__", timed):
+    with mock.patch.object(Instance, "queue", timed):
         call()
     times = [KernelTime(name, len(pairs), sum(map(_seconds, pairs))) for name, pairs in spans.items()]
     return sorted(times, key=lambda time: -time.seconds)

@@ -71,14 +71,14 @@ def _recording_real_launches() -> Iterator[Log]:
     from gpuclust.backends.cuda.launch import Instance
 
     log = Log(synchronisations=None, bytes_to_device=None, bytes_to_host=None, peak_bytes=None)
-    launch = Instance.__call__
+    launch = Instance.queue
 
     def record(instance: Instance, *args: Any, **kwargs: Any) -> None:
         launch(instance, *args, **kwargs)
         log.record_launch(instance.expression)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Instance, "__call__", record)
+        patch.setattr(Instance, "queue", record)
         yield log
     # A kernel's fault is reported late. Waiting here blames the test that caused it.
     importlib.import_module("cupy").cuda.Device(0).synchronize()

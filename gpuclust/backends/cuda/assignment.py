@@ -5,7 +5,6 @@ No launch depends on what an earlier one found, so the host never waits.
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
-from functools import partial
 
 import cupy
 import numpy as np
@@ -94,20 +93,20 @@ class Assigner:
             blocks = striding_blocks(count, _HALF_ROWS, 6)
             rows, copies = (*self._halves, count, width), (centers.halves, centers.summaries, k)
             options = every_row, self._shortlists
-            yield partial(kernel, blocks, _FILTER_THREADS, *rows, centers.frame, *copies, *options, *outputs)
+            yield kernel.bind(blocks, _FILTER_THREADS, *rows, centers.frame, *copies, *options, *outputs)
             every_row = False
             if self._shortlists:
                 kernel, blocks = SHORTLIST_CENTERS[()], striding_blocks(count, _SHORTLIST_SIZE * WARP, 6)
-                yield partial(kernel, blocks, _FILTER_THREADS, *rows, *copies, *outputs[:-1])
+                yield kernel.bind(blocks, _FILTER_THREADS, *rows, *copies, *outputs[:-1])
 
         kernel = ASSIGN_NARROW[dtype, centers.pitch] if self._is_narrow else ASSIGN_TILES[dtype]
         blocks = striding_blocks(count, _NARROW_ROWS if self._is_narrow else _TILE_ROWS, 24)
         images = self._values, count, width, self._frame.for_rows, centers.images, centers.summaries
-        yield partial(kernel, blocks, _FILTER_THREADS, *images, k, every_row, *outputs)
+        yield kernel.bind(blocks, _FILTER_THREADS, *images, k, every_row, *outputs)
 
         kernel, blocks = ASSIGN_REFERENCE[dtype], striding_blocks(count, _REFERENCE_ROWS, 2)
         values = self._values, count, width, centers.frame, centers.values, centers.transposed
-        yield partial(kernel, blocks, _REFERENCE_THREADS, *values, k, *outputs)
+        yield kernel.bind(blocks, _REFERENCE_THREADS, *values, k, *outputs)
 
 
 def nearest_center(x: Rows, centers: np.ndarray) -> Array:

@@ -78,6 +78,12 @@ class Instance:
 
     def __call__(self, grid: Dimensions, block: Dimensions, *args: Any, shared_bytes: int = 0) -> None:
         """Queue the kernel on the current device and stream."""
+        self.bind(grid, block, *args, shared_bytes=shared_bytes)()
+
+    def bind(
+        self, grid: Dimensions, block: Dimensions, *args: Any, shared_bytes: int = 0
+    ) -> Callable[[], None]:
+        """A launch that is checked now, and can be queued any number of times on the current device."""
         converters = self._converters
         if len(args) != len(converters):
             names = ", ".join(parameter.name for parameter in self.parameters)
@@ -88,7 +94,11 @@ class Instance:
         compiled = _compile(self, device)
         if shared_bytes > compiled.shared_limit:
             compiled.raise_shared_limit(shared_bytes)
-        compiled.function(grid, block, values, shared_mem=shared_bytes)
+        return lambda: self.queue(compiled.function, grid, block, values, shared_bytes)
+
+    def queue(self, function: Any, grid: tuple, block: tuple, values: tuple, shared_bytes: int) -> None:
+        """Every launch passes through here, where the tests and the benchmark can watch it."""
+        function(grid, block, values, shared_mem=shared_bytes)
 
     def _dimensions(self, role: str, sizes: Dimensions) -> tuple[int, ...]:
         sizes = sizes if isinstance(sizes, tuple) else (sizes,)

@@ -1,7 +1,6 @@
 """Lloyd's iteration on the device: five to seven launches, with no allocation and no copy to the host."""
 
 from collections.abc import Callable
-from functools import partial
 
 import cupy
 import numpy as np
@@ -50,7 +49,7 @@ class CudaLloyd:
             _MOST_ITERATIONS_PER_STATUS, passes_within(_MOST_SECONDS_PER_STATUS, x.count, x.width, k)
         )
 
-        # On a large card Python takes as long as the kernels, so it works out their arguments only once.
+        # On a large card Python takes as long as the kernels, so their arguments are checked only once.
         self._assignment = [
             self._selecting(),
             *self._assigner.launches(self._centers, self.labels, self._gaps, every_row=False),
@@ -94,9 +93,9 @@ class CudaLloyd:
         blocks = striding_blocks(count, _SELECTED_ROWS_A_BLOCK, 3)
         bounds = self._status, self.labels, self._gaps, count, self._drifts, self._centers.n_clusters
         lists = assigner.first_tier, assigner.list_lengths, assigner.list_storage
-        return partial(SELECT_ROWS[()], blocks, _THREADS, *bounds, *lists, self._counters, self._sums.changed)
+        return SELECT_ROWS[()].bind(blocks, _THREADS, *bounds, *lists, self._counters, self._sums.changed)
 
     def _updating(self, sums: ClusterSums, relocated: bool) -> Callable[[], None]:
         rules = self._summands.grids, self._tolerance, relocated
         state = self._status, self._shifts, self._counters, self._drifts, *self._centers
-        return partial(UPDATE_CENTERS[()], self._center_blocks, _THREADS, *sums, *rules, *state)
+        return UPDATE_CENTERS[()].bind(self._center_blocks, _THREADS, *sums, *rules, *state)

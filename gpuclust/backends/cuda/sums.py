@@ -1,7 +1,6 @@
 """Distances to given centres, their totals, and exact sums by cluster."""
 
 from collections.abc import Callable
-from functools import partial
 
 import cupy
 import numpy as np
@@ -73,7 +72,7 @@ class Summands:
         """A launch that moves the rows in `sums` from `summed_labels` to `labels`, and updates the former."""
         x = self._x
         rows = x.values, x.count, x.width, self._weights, labels, summed_labels
-        return partial(MOVE_ROWS[x.values.dtype], self._blocks, _THREADS, *rows, self.grids, *sums)
+        return MOVE_ROWS[x.values.dtype].bind(self._blocks, _THREADS, *rows, self.grids, *sums)
 
 
 def cluster_means(
