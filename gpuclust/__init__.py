@@ -1,5 +1,7 @@
 """Exact, repeatable clustering behind scikit-learn's interface, on CUDA or the CPU.
 
+    analysis/     choosing k and eps, comparing, profiling and encoding; loaded on first use
+    plot/         pictures of clusterings and analyses; loaded on first use
     estimators/   parameters, fitted attributes and public functions; input is checked and the device chosen
     algorithms/   k-means, density, merging and scores, each written once over a backend
     hierarchy/    trees on the host
@@ -7,6 +9,9 @@
 
 Only the names below are public.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from gpuclust.backends.select import devices
 from gpuclust.estimators.agglomerative import AgglomerativeClustering
@@ -19,6 +24,14 @@ from gpuclust.estimators.linkage import cut_tree, linkage
 from gpuclust.estimators.minibatch import MiniBatchKMeans
 from gpuclust.estimators.neighbors import nearest_neighbors
 from gpuclust.estimators.silhouette import silhouette_samples, silhouette_score
+
+if TYPE_CHECKING:
+    from gpuclust import plot
+
+# These need pandas or matplotlib, so each is imported from its module when first used.
+_LAZY = {
+    "plot": "gpuclust.plot",
+}
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,6 +48,20 @@ __all__ = [
     "linkage",
     "nearest_neighbors",
     "pairwise_distances",
+    "plot",
     "silhouette_samples",
     "silhouette_score",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for a lazy one
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(_LAZY[name])
+        return module if name == "plot" else getattr(module, name)
