@@ -114,6 +114,16 @@ class ndarray:
     def min(self) -> "ndarray":
         return _holding(np.asarray(_flushed(self._local()).min()), "C")
 
+    def nonzero(self) -> tuple["ndarray", ...]:
+        machine.current().log.synchronisations += 1  # for the count
+        return tuple(_holding(places, "C") for places in self._local().nonzero())
+
+    def take(self, indices: "ndarray", axis: int | None = None) -> "ndarray":
+        return _holding(self._local().take(_on_device(indices)._local(), axis), "C")
+
+    def dot(self, b: "ndarray") -> "ndarray":
+        return dot(self, b)
+
     def item(self) -> Any:
         return self.get().item()
 
