@@ -20,7 +20,7 @@ _MAGNITUDE = 2**63 - 1  # drops the sign of -0.0
 def in_order(edges: Edges) -> Edges:
     """Keys are not negative, so their bits rise with them."""
     keys, lows, highs = (
-        np.require(array, dtype, "CW") for array, dtype in zip(edges, ("f8", "i4", "i4"), strict=True)
+        np.require(array, dtype, ("C", "W")) for array, dtype in zip(edges, ("f8", "i4", "i4"), strict=True)
     )
     records = np.empty((len(keys), 2), np.int64)
     _as_records(keys.view(np.int64), lows, highs, records)
