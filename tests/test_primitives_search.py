@@ -189,7 +189,7 @@ def test_any_k(backend, width):
     for k in (1, 2, 16, 17, 32, 33, 65, 129, 140):
         case.check_nearest(k, case.X[:20] * np.float32(1.1))
     for k in (1, 2, 40, 140):
-        case.check_nearest(k, dtype=np.float64 if k == 2 else None)
+        case.check_nearest(k)
         case.check_forest(case.check_kth_keys(k))
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.protocol import SAFE_MAGNITUDES, Metric, Rows
+from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Metric, Rows
 from gpuclust.backends.search_protocol import Edges, is_small_power
 from gpuclust.estimators.metrics import prepared
 from gpuclust.estimators.tables import rescaled
+
+STRETCHES = 1e-20, 1e20
 
 _NORMAL_EXPONENTS = -1020, 1020  # a little inside float64's
 _NEARLY_OPPOSITE = 4 - 1e-6  # beyond this squared chord, its rounding shows in the angle
@@ -50,9 +52,11 @@ class KeyScale(NamedTuple):
     def to_distances(self, keys: np.ndarray) -> np.ndarray:
         """In the caller's unit. The result may be `keys` itself."""
         if self._name == "cosine":
-            return np.minimum(keys / 2, 2)
+            return keys / 2
         if self._name == "haversine":
-            return 2 * np.arcsin(np.minimum(np.sqrt(keys) / 2, 1))
+            return (
+                2 * np.arcsin(np.minimum(np.sqrt(keys) / 2, 1)) * np.maximum(keys / 4, 1)
+            )  # see `stretched`
         if self._name == "euclidean":
             keys = np.sqrt(keys)
         elif self._name == "minkowski" and self.power > 1:
@@ -62,6 +66,13 @@ class KeyScale(NamedTuple):
             keys = np.ldexp(np.ldexp(fractions, rest + 1) ** (1 / self.power), whole)
         with np.errstate(over="ignore", under="ignore"):
             return np.ldexp(keys, -self.distance_exponent) if self.exponent else keys
+
+    def stretched(self, keys: np.ndarray, factor: float) -> np.ndarray:
+        """The keys of distances `factor` times as long. Past half a turn, keys grow as the angle does."""
+        if self._name == "haversine":
+            angles = factor * self.to_distances(keys)
+            return np.where(angles < np.pi, self.to_keys(angles), angles * (4 / np.pi))
+        return keys * (factor if self._name in ("cosine", "sqeuclidean") else factor**self.power)
 
     def heights(self, x: Rows, edges: Edges) -> np.ndarray:
         """The lengths of a spanning tree's sorted edges. They never fall, and are equal for equal keys."""
@@ -80,15 +91,18 @@ class KeyScale(NamedTuple):
         return "precomputed" if self.metric is None else self.metric.name
 
 
-def searchable(metric: Metric | None, *tables: Rows) -> tuple[list[Rows], KeyScale]:
-    """The tables in one dtype and a unit where no key overflows or vanishes. Search by the scale's metric."""
+def searchable(metric: Metric | None, *tables: Rows, stretch: float = 1) -> tuple[list[Rows], KeyScale]:
+    """The tables in one dtype and a unit where no key overflows or vanishes. Search by the scale's metric.
+
+    There is room for keys to be `stretched` by a factor within `STRETCHES`.
+    """
     if metric is None:
         return _searchable_distances(*tables)
     rows, exponent = prepared(metric, *tables)
     scale = KeyScale(metric, exponent // 2 if metric.name == "sqeuclidean" else exponent)
     if metric.name != "minkowski":
         return rows, scale
-    shift = _shift_for_power(metric.p, rows)
+    shift = _shift_for_power(metric.p, rows, stretch)
     if shift is not None:
         return [rescaled(x, shift) for x in rows], scale._replace(exponent=exponent + shift)
     if not is_small_power(metric.p):
@@ -97,15 +111,15 @@ def searchable(metric: Metric | None, *tables: Rows) -> tuple[list[Rows], KeySca
     return rows, scale._replace(metric=Metric("minkowski", math.nextafter(metric.p, math.inf)))
 
 
-def check_distances(matrix: Rows) -> None:
-    if float(matrix.values.min()) < 0:
+def check_distances(matrix: Array) -> None:
+    if matrix.min().item() < 0:
         raise ValueError("Negative values in data passed as precomputed distances.")
 
 
 def _searchable_distances(*tables: Rows) -> tuple[list[Rows], KeyScale]:
     """Entries are only compared, so a huge one that stands for "unknown" does no harm."""
     for matrix in tables:
-        check_distances(matrix)
+        check_distances(matrix.values)
     largest, exponent = max(x.extent.largest for x in tables), 0
     if largest and not SAFE_MAGNITUDES[0] <= largest <= SAFE_MAGNITUDES[1]:
         exponent = math.frexp(SAFE_MAGNITUDES[1])[1] - 1 - math.frexp(largest)[1]
@@ -113,16 +127,16 @@ def _searchable_distances(*tables: Rows) -> tuple[list[Rows], KeyScale]:
     return [rescaled(x, exponent, widen=is_mixed) for x in tables], KeyScale(None, exponent)
 
 
-def _shift_for_power(p: float, tables: list[Rows]) -> int | None:
+def _shift_for_power(p: float, tables: list[Rows], stretch: float) -> int | None:
     """A power of two for the rows that keeps every Minkowski key a normal number, if there is one."""
     largest, smallest = max(x.extent.largest for x in tables), min(x.extent.smallest for x in tables)
     if not largest:
         return 0
-    widest_gap, columns = math.frexp(largest)[1] + 1, math.log2(tables[0].width)
+    widest_gap, columns = math.frexp(largest)[1] + 1 + math.log2(max(stretch, 1)), math.log2(tables[0].width)
     if not is_small_power(p):
         return 0 if widest_gap + columns / p < _NORMAL_EXPONENTS[1] else None
     narrowest_gap = math.frexp(smallest)[1] - 1 - np.finfo(tables[0].values.dtype).nmant
-    least = math.ceil(_NORMAL_EXPONENTS[0] / p - narrowest_gap)
+    least = math.ceil(_NORMAL_EXPONENTS[0] / p - narrowest_gap - math.log2(min(stretch, 1)))
     most = math.floor((_NORMAL_EXPONENTS[1] - columns) / p - widest_gap)
     if least > most:
         return None
