@@ -27,9 +27,11 @@ from gpuclust.estimators.silhouette import silhouette_samples, silhouette_score
 
 if TYPE_CHECKING:
     from gpuclust import plot
+    from gpuclust.analysis.table_encoder import TableEncoder
 
 # These need pandas or matplotlib, so each is imported from its module when first used.
 _LAZY = {
+    "TableEncoder": "gpuclust.analysis.table_encoder",
     "plot": "gpuclust.plot",
 }
 
@@ -40,6 +42,7 @@ __all__ = [
     "AgglomerativeClustering",
     "KMeans",
     "MiniBatchKMeans",
+    "TableEncoder",
     "calinski_harabasz_score",
     "cut_tree",
     "davies_bouldin_score",
