@@ -49,6 +49,20 @@ def test_alpha_may_stretch_core_distances_past_the_greatest_distance(device, met
     assert_allclose(model._edges.keys, brute_spanning_tree(reach).keys, rtol=1e-10)
 
 
+@pytest.mark.parametrize("alpha", [1e-20, 1e20])
+def test_extreme_alphas_with_a_high_power(device, alpha):
+    X = uneven(40)
+    model = HDBSCAN(metric="minkowski", metric_params={"p": 16}, alpha=alpha, device=device).fit(X)
+    reach = mutual_reachability(brute_distances(X, None, "minkowski", 16), 5, alpha)
+    assert_allclose(model._edges.keys, brute_spanning_tree(reach).keys, rtol=1e-10)
+
+
+def test_a_root_that_epsilon_empties_is_no_cluster():
+    model = HDBSCAN(2, cluster_selection_epsilon=1e-9, allow_single_cluster=True, store_centers="both")
+    assert model.fit_predict([[0], [1], [3]]).tolist() == [-1] * 3
+    assert len(model.cluster_persistence_) == len(model.medoids_) == 0
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_the_definition_on_ties_in_any_row_order(device, seed):
     random = np.random.default_rng(seed)
@@ -160,7 +174,7 @@ def test_min_samples_counts_the_row_itself(device):
 def test_shoppers(device):
     labels = HDBSCAN(50, 9, device=device).fit_predict(shoppers())
     assert labels.max() + 1 == 3
-    assert abs(np.sum(labels < 0) - 374) <= 3  # scikit-learn gives rows at a tie to a cluster
+    assert abs(np.sum(labels < 0) - 374) <= 1  # scikit-learn's count, which a tie may change
 
 
 @pytest.mark.parametrize("unit", [2.0**-1000, 2.0**900])

@@ -72,7 +72,9 @@ class KeyScale(NamedTuple):
         if self._name == "haversine":
             angles = factor * self.to_distances(keys)
             return np.where(angles < np.pi, self.to_keys(angles), angles * (4 / np.pi))
-        return keys * (factor if self._name in ("cosine", "sqeuclidean") else factor**self.power)
+        for _ in range(1 if self._name in ("cosine", "sqeuclidean") else self.power):
+            keys = keys * factor  # the factor's own power may overflow
+        return keys
 
     def heights(self, x: Rows, edges: Edges) -> np.ndarray:
         """The lengths of a spanning tree's sorted edges. They never fall, and are equal for equal keys."""

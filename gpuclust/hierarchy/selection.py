@@ -47,7 +47,7 @@ def select_clusters(
 
     sizes = np.array([np.count_nonzero(flat.labels == 0)]) if is_root else tree.sizes[chosen]
     if not (0 < tree.depths[0] < math.inf and sizes.all()):
-        return flat._replace(persistences=np.ones(len(chosen)))
+        return flat._replace(persistences=np.ones(np.count_nonzero(sizes)))
     return flat._replace(persistences=masses[chosen] / (sizes * (tree.unit / tree.depths[0])))
 
 
