@@ -20,7 +20,7 @@ from gpuclust.backends.cpu.simd import broadcast, lane_bits, lane_min, load, low
 _SLACK = 2.0**-49
 _ROOM = 1 + 2.0**-48  # for rounding the factor of sizes
 _DEEPEST = 64
-_TASK_SEEKERS = 64
+_TASK_WORK = 2_000_000
 _PROBES = 32
 
 
@@ -32,6 +32,7 @@ class Boxes(NamedTuple):
     weights: Any  # by place; infinite where it is empty
     inverses: Any  # by node: of the least weight under it, or 0
     search_work: int
+    task_seekers: int
     query_stride: int  # for each worker:
     queries: Any  # the least and the largest that each column of the seeker's centroid can be
     stack: Any
@@ -50,7 +51,7 @@ class Boxes(NamedTuple):
         weights = aligned(tree.rows.shape, np.float64, np.inf)
         weights[: len(live)] = centroids.weights.take(tree.rows[: len(live)])
         scratch = by_worker(n_workers, (2 * width, np.float64), (_DEEPEST, np.int64), (_DEEPEST, np.float64))
-        leaf_work = 400 + 60 * width  # with the boxes on the way to it
+        leaf_work = 3000 + 300 * width  # with the boxes on the way to it
         space = cls(
             centroids,
             tree,
@@ -59,10 +60,12 @@ class Boxes(NamedTuple):
             weights,
             1 / tree.fold(np.minimum, weights, np.inf),
             0,
+            0,
             scratch[0].shape[1],
             *scratch,
         )
-        return space._replace(search_work=int(_fill(space) * leaf_work))
+        search_work = int(_fill(space) * leaf_work)
+        return space._replace(search_work=search_work, task_seekers=1 + _TASK_WORK // search_work)
 
     def prepare(self, agenda: Agenda, n_workers: int) -> tuple[int, int]:
         tree, end = self.tree, agenda.counts[MERGED]
@@ -88,10 +91,10 @@ class Boxes(NamedTuple):
                     self.inverses[node], inverse = inverse, max(inverse, self.inverses[node ^ 1])
                     node >>= 1
         n_seekers = agenda.counts[SEEKERS]
-        return -(-n_seekers // _TASK_SEEKERS), min(n_seekers, _TASK_SEEKERS) * self.search_work
+        return -(-n_seekers // self.task_seekers), min(n_seekers, self.task_seekers) * self.search_work
 
     def perform(self, agenda: Agenda, worker: int, task: int) -> None:
-        for i in range(task * _TASK_SEEKERS, min((task + 1) * _TASK_SEEKERS, agenda.counts[SEEKERS])):
+        for i in range(task * self.task_seekers, min((task + 1) * self.task_seekers, agenda.counts[SEEKERS])):
             seeker = agenda.seekers[i]
             agenda.costs[seeker], agenda.nearest[seeker], _ = _search(
                 self, worker, np.int64(self.places[seeker])

@@ -22,7 +22,7 @@ _NARROW = 3  # up to this width a tree always wins
 _SAMPLE = 2048
 _WIDEST_UNSAMPLED = 12
 _SAMPLE_ADVANTAGE = 4  # a tree that is this much slower on the sample is not tried on all rows
-_SINGLE_SEEKER_COST = 3  # of panels, relative to a full block of seekers
+_SINGLE_SEEKER_COST = 2  # of panels, when most seekers come alone and not in blocks
 
 
 def open_merging(x: Rows, metric: Metric | None, method: Method, sizes: np.ndarray) -> CpuMerging:
