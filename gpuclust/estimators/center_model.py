@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
@@ -22,6 +22,7 @@ from gpuclust.backends.device_arrays import cuda_ordinal, to_host
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Metric
 from gpuclust.estimators import handoff
 from gpuclust.estimators.distances import distance_matrix
+from gpuclust.estimators.portable import PortableEstimator
 from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
 
 # NumPy's integers pass too, such as `labels.max() + 1`. They wrap round, so `int` comes before arithmetic.
@@ -30,7 +31,7 @@ _FLOAT32 = np.finfo(np.float32)
 _STATE_BYTES_PER_ROW = 64
 
 
-class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, PortableEstimator):
     _namesake: ClassVar[str]  # in scikit-learn
     _random_restarts: ClassVar[int]
     _parameter_constraints: ClassVar[dict] = {
@@ -106,13 +107,6 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Device arrays are saved as NumPy arrays, so that the model opens on any machine."""
-        state = super().__getstate__()
-        return {
-            name: value if cuda_ordinal(value) is None else to_host(value) for name, value in state.items()
-        }
 
     def _hand_off(self, method: str, X: Any, **options: Any) -> Any:
         if not method.endswith("fit"):

@@ -14,7 +14,8 @@ from gpuclust.backends import threads
 from gpuclust.backends.device_arrays import cuda_ordinal, to_host
 from gpuclust.backends.protocol import Array, Backend
 from gpuclust.estimators import handoff
-from gpuclust.estimators.density_model import POSITIVE, DensityModel
+from gpuclust.estimators.center_model import POSITIVE
+from gpuclust.estimators.density_model import DensityModel
 from gpuclust.estimators.keys import searchable
 from gpuclust.estimators.measure import Measure, any_table, beside, on_host
 from gpuclust.estimators.precomputed import place_with_horizon

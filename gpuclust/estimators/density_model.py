@@ -3,20 +3,19 @@
 from numbers import Integral
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backends.device_arrays import cuda_ordinal, to_host
 from gpuclust.backends.protocol import Array
+from gpuclust.estimators.center_model import POSITIVE
 from gpuclust.estimators.measure import Measure, any_table
+from gpuclust.estimators.portable import PortableEstimator
 from gpuclust.estimators.tables import Table
 
-POSITIVE = Interval(Integral, 1, None, closed="left")
 
-
-class DensityModel(ClusterMixin, BaseEstimator):
+class DensityModel(ClusterMixin, PortableEstimator):
     _parameter_constraints: ClassVar[dict] = {
         "metric": [str, callable],
         "metric_params": [dict, None],
@@ -39,12 +38,6 @@ class DensityModel(ClusterMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "labels_")
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {
-            name: value if cuda_ordinal(value) is None else to_host(value) for name, value in state.items()
-        }
 
     def _forget(self) -> None:
         """So that a fit that fails leaves no mixture of two models."""

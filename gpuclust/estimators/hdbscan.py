@@ -14,8 +14,9 @@ from gpuclust.backends import threads
 from gpuclust.backends.device_arrays import cuda_ordinal, to_device, to_host
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.search_protocol import Neighbors
+from gpuclust.estimators.center_model import POSITIVE
 from gpuclust.estimators.cluster_centers import centroids, medoids
-from gpuclust.estimators.density_model import POSITIVE, DensityModel
+from gpuclust.estimators.density_model import DensityModel
 from gpuclust.estimators.finite_rows import FiniteRows
 from gpuclust.estimators.keys import STRETCHES
 from gpuclust.estimators.measure import Measure, any_table, beside, on_host
