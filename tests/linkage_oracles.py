@@ -89,7 +89,7 @@ def merge_greedily(clusters):
 
 
 def assert_merges_closest_pairs(Z, D, method):
-    """Replay a linkage matrix on the distances `D` by the textbook's formulas, whichever way it broke ties."""
+    """Replay a linkage matrix on the distances `D` by the textbook's formulas, however it broke ties."""
     n, is_squared = len(D), method in ("ward", "centroid", "median")
     D = D.astype(np.float64) ** (2 if is_squared else 1)
     np.fill_diagonal(D, np.inf)

@@ -19,7 +19,7 @@ def agglomerate(
     check_room: Callable[[int], None],
     progress: Progress,
 ) -> Merges:
-    """In the order of the dendrogram. `check_room` hears how many clusters are left once equal rows are one."""
+    """In the order of the dendrogram. `check_room` hears how many rows are distinct."""
     from gpuclust.hierarchy.dendrogram import by_cost  # imports Numba
 
     rows = np.arange(n_rows, dtype=np.int32)

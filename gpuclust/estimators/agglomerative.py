@@ -114,12 +114,14 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         """Build the tree and cut it. `X` is square if the metric is "precomputed". `y` is ignored."""
         self._check_parameters()
         for name in (*_ARRAYS, *_COUNTS, "device_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         table = Table.of(X, estimator=self)
         self._check_shape(*table.values.shape)
         is_ours = self.metric == "precomputed" or known_metric(self.metric, {}) is not None
         learned = self._fit(table) if is_ours and self.connectivity is None else self._hand_off(table)
-        vars(self).update({name: table.hand_back(v) if name in _ARRAYS else v for name, v in learned.items()})
+        self.__dict__.update(
+            {name: table.hand_back(v) if name in _ARRAYS else v for name, v in learned.items()}
+        )
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -137,7 +139,8 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         self._validate_params()
         if (self.n_clusters is None) == (self.distance_threshold is None):
             raise ValueError(
-                "Exactly one of n_clusters and distance_threshold has to be set, and the other needs to be None."
+                "Exactly one of n_clusters and distance_threshold has to be set, and the other needs to "
+                "be None."
             )
         if self.distance_threshold is not None and not self.compute_full_tree:
             raise ValueError("compute_full_tree must be True if distance_threshold is set.")
@@ -150,8 +153,8 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
     def _check_shape(self, n_rows: int, width: int) -> None:
         if n_rows < 2:
             raise ValueError(
-                f"Found array with 1 sample(s) (shape={(n_rows, width)}) while a minimum of 2 is required by "
-                "AgglomerativeClustering."
+                f"Found array with 1 sample(s) (shape={(n_rows, width)}) while a minimum of 2 is required "
+                "by AgglomerativeClustering."
             )
         if self.metric == "precomputed" and n_rows != width:
             raise ValueError(f"Distance matrix should be square, got matrix of shape {(n_rows, width)}")

@@ -16,7 +16,7 @@ def cut_tree(Z: Any, n_clusters: Any = None, height: Any = None) -> Array:
     ----------
     Z : array of shape (n_samples - 1, 4)
     n_clusters : int or list of int, default=None
-        Undo the last `n_clusters - 1` merges. That leaves exactly so many clusters, even where heights invert.
+        Undo the last `n_clusters - 1` merges. That leaves exactly so many, even where heights invert.
     height : float or list of float, default=None
         Undo each merge at or above this height, and all that build on it. With neither argument, every cut
         is returned, from `n_samples` clusters down to one.

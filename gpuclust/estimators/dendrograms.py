@@ -38,7 +38,7 @@ def dendrogram_of(
 ) -> Dendrogram:
     """With no metric, the table is a square matrix of distances, or condensed ones in a single row.
 
-    With `near_side_first`, single linkage lists first the child that the spanning tree reaches first from row 0.
+    With `near_side_first`, single linkage lists first the child nearer to row 0 in the spanning tree.
     """
     n_rows, lowest = _count_rows(table, metric), 0.0
     if metric is not None:
@@ -84,8 +84,8 @@ def warn_if_distances(table: Table, stacklevel: int) -> None:
     from scipy.cluster.hierarchy import ClusterWarning
 
     warnings.warn(
-        "The symmetric non-negative hollow observation matrix looks suspiciously like an uncondensed distance "
-        'matrix. If it holds distances, pass metric="precomputed".',
+        "The symmetric non-negative hollow observation matrix looks suspiciously like an uncondensed "
+        'distance matrix. If it holds distances, pass metric="precomputed".',
         ClusterWarning,
         stacklevel=stacklevel + 1,
     )
@@ -157,7 +157,7 @@ def _check_room(backend: Backend, method: str, metric: Metric | None, n_rows: in
     elif metric.name == "euclidean":
         cure = "'ward', 'single', 'centroid' and 'median' linkage would fit"
     else:
-        cure = "'single' linkage would fit, and with the Euclidean metric so would 'ward', 'centroid' and 'median'"
+        cure = "'single' linkage would fit, as would Euclidean 'ward', 'centroid' and 'median'"
     most_rows = int(0.99 * n_rows * math.sqrt(free / needed))
     purpose = (
         f"{method.capitalize()} linkage stores all distances, so for {n_rows:,} distinct rows {backend.name}"
@@ -167,7 +167,7 @@ def _check_room(backend: Backend, method: str, metric: Metric | None, n_rows: in
 
 
 def _lifted_to_zero(table: Table) -> tuple[Table, float]:
-    """Distances with none negative, and what to add to their heights. 1 - similarity often dips below zero."""
+    """Distances with none negative, and what to add to their heights. 1 - similarity may dip below 0."""
     if not -math.inf < float(table.values.min()) < 0:
         return table, 0.0
     from scipy.spatial.distance import squareform

@@ -88,7 +88,7 @@ def _condensed_table(y: Any) -> Table:
     length = y.shape[0]
     if not length or math.isqrt(1 + 8 * length) ** 2 != 1 + 8 * length:
         raise ValueError(
-            f"The length of a condensed distance matrix is n * (n - 1) / 2 for some n above 1, not {length:,}. "
+            f"The length of a condensed distance matrix is n * (n - 1) / 2 with n above 1, not {length:,}. "
             "If `y` holds observations of one feature, pass y.reshape(-1, 1)."
         )
     return Table.of((np.asarray(y) if cuda_ordinal(y) is None else as_device_table(y)).reshape(1, -1), "y")

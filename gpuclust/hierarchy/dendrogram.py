@@ -1,5 +1,7 @@
 """From merges, or a spanning tree's edges, to SciPy's linkage matrix."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust.backends.cpu.jit import inner, kernel
@@ -15,7 +17,7 @@ _NONE = -1
 def by_cost(merges: Merges) -> Merges:
     """In rising order of (cost, low, high).
 
-    Rounding can make a merge a little cheaper than one below it. It then waits for that one, and takes its cost.
+    Rounding can make a merge cheaper than one below it. It then waits for that one, and takes its cost.
     """
     costs, lows, highs = in_order(Edges(*merges))
     result = Merges(np.empty_like(costs), np.empty_like(lows), np.empty_like(highs))
@@ -65,7 +67,7 @@ def linkage_matrix(
 
 
 @inner
-def _leader(groups: Pointer, row: int) -> int:
+def _leader(groups: Pointer, row: Any) -> Any:
     while groups[2 * row] >= 0:
         above = np.int64(groups[2 * row])
         if groups[2 * above] < 0:

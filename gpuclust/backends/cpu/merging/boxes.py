@@ -38,7 +38,9 @@ class Boxes(NamedTuple):
     stack: Any
     bounds: Any
 
-    least_occupancy = 0.5  # type: ignore[misc]
+    @property
+    def least_occupancy(self) -> float:
+        return 0.5
 
     @classmethod
     def of(cls, centroids: Centroids, live: np.ndarray, n_workers: int) -> "Boxes":
@@ -143,7 +145,7 @@ def _bound(boxes: Pointer, inverses: Pointer, node: int, query: Pointer, width: 
 
 
 @inner
-def _search(space: Boxes, worker: int, place: int) -> tuple[float, int, int]:
+def _search(space: Boxes, worker: int, place: int) -> tuple[float, Any, int]:
     """The least cost from a place, to whom, and how many leaves that took."""
     tree, width, weight = space.tree, space.tree.width, space.weights[place]
     query, stack = at(space.queries, worker * space.query_stride), at(space.stack, worker * _DEEPEST)

@@ -1,4 +1,4 @@
-"""Fills a `Triangle`'s matrix. The rows of a *band* have one length, so that `tile` can write straight to it."""
+"""Fills a `Triangle`'s matrix. The rows of a *band* have one length, so `tile` writes straight to it."""
 
 from typing import Any, NamedTuple
 

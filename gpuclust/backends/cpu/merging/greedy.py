@@ -2,7 +2,7 @@
 
 Each cluster notes the nearest that it found when it last searched. Of the closest pair, the one that
 searched later saw the other, so the least note is no greater than that pair's. It is that pair's unless its
-partner has changed since, and then its owner searches again. A tournament over the names keeps the least note.
+partner has changed since, and then its owner searches again. A tournament keeps the least note.
 """
 
 from typing import Any, NamedTuple

@@ -64,7 +64,9 @@ class Panels(NamedTuple):
     pending: Any
     strains: Any  # the ceiling, and the least that the pending candidate's can be
 
-    least_occupancy = 0.8  # type: ignore[misc]
+    @property
+    def least_occupancy(self) -> float:
+        return 0.8
 
     @classmethod
     def of(cls, centroids: Centroids, frame: Frame, agenda: Agenda, n_workers: int) -> "Panels":

@@ -47,10 +47,10 @@ def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
         while task >= 0:
             if task:
                 _perform(job.space, agenda, worker, task - 1)
-            if own_end:
-                task = task + 1 if task < own_end else -1
-            else:
+            if not own_end:
                 task = next_task(board, worker, task)
+            else:  # tasks that were never posted
+                task = task + 1 if task < own_end else -1
         if worker or not (board[_SETTLED] and turn[_HAS_TEAM]) or spent > _WORK_PER_CALL * job.n_workers:
             return
         if turn[_NEXT_TASK] == turn[_N_TASKS]:
@@ -75,7 +75,7 @@ def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
 
 
 class CpuMerging:
-    """`build` makes a space for the live clusters, given the last one. It is called again as they thin out."""
+    """`build` makes a space for the live clusters, given the last one, and again as they thin out."""
 
     def __init__(self, agenda: Agenda, schedule: Any, build: Callable[[Any], Any], n_workers: int) -> None:
         self._agenda, self._schedule, self._build, self._n_workers = agenda, schedule, build, n_workers

@@ -1,4 +1,4 @@
-"""The protocol's rounds. Each cluster lists its *followers*, whose partner it is, so a round visits no others."""
+"""The protocol's rounds. A cluster lists its *followers*, whose partner it is, so no round visits all."""
 
 from typing import Any, NamedTuple
 

@@ -76,7 +76,9 @@ class Triangle(NamedTuple):
     findings: Findings
     counts: Any
 
-    least_occupancy = 0.6  # type: ignore[misc]
+    @property
+    def least_occupancy(self) -> float:
+        return 0.6
 
     @classmethod
     def of(cls, matrix: np.ndarray, starts: np.ndarray, method: Method, n_workers: int) -> "Triangle":
@@ -258,7 +260,7 @@ class _Compaction(NamedTuple):
     matrix: Any
     starts: Any
     kept: Any
-    count: int
+    n_kept: int
 
 
 @kernel
@@ -266,7 +268,7 @@ def _compact(board: np.ndarray, worker: int, job: _Compaction) -> None:
     job = pointers(job)
     task = next_task(pointers(board), worker, FIRST_TASK)
     while task >= 0:
-        for slot in range(task * _COMPACTED_ROWS, min((task + 1) * _COMPACTED_ROWS, job.count)):
+        for slot in range(task * _COMPACTED_ROWS, min((task + 1) * _COMPACTED_ROWS, job.n_kept)):
             row = at(job.matrix, job.starts[slot])
             for other in range(slot):
                 row[other] = row[job.kept[other]]
