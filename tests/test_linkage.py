@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
+from bench.linkage_checks import check_tree
 from gpuclust import cut_tree, linkage
 from gpuclust.backends.select import open_backend
 from tests.datasets import faithful
@@ -139,6 +140,14 @@ def test_condensed_distances_on_the_device(gpu, cupy, method):
     assert_same_tree(linkage(cupy.asarray(condensed), method).get(), hierarchy.linkage(condensed, method))
 
 
+def test_a_square_matrix_on_the_device(gpu, cupy):
+    condensed = pdist(normal(20, 3))
+    D = cupy.asarray(squareform(condensed))
+    assert_same_tree(linkage(D, "average", "precomputed").get(), hierarchy.linkage(condensed, "average"))
+    with pytest.warns(hierarchy.ClusterWarning):
+        linkage(D, "average")
+
+
 def test_scipy_draws_and_cuts_our_matrix(device):
     X = normal(40, 2)
     ours, theirs = linkage(X, "ward", device=device), hierarchy.linkage(X, "ward")
@@ -261,3 +270,10 @@ def test_cuts_where_heights_invert():
 def test_bad_cuts(Z, cuts, message):
     with pytest.raises(ValueError, match=message):
         cut_tree(Z, **cuts)
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "average", "ward", "centroid"])
+def test_the_benchmarks_check_tells_a_wrong_tree(method):
+    X = normal(60, 3)
+    assert check_tree(X, method, hierarchy.linkage(X, method)).wrong == 0
+    assert check_tree(X, method, hierarchy.linkage(X, "weighted")).wrong > 0

@@ -4,16 +4,17 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_memory
 
-from gpuclust.backends.device_arrays import cuda_ordinal, to_host
+from gpuclust.backends.device_arrays import to_host
 from gpuclust.backends.protocol import Array
 from gpuclust.estimators import handoff
 from gpuclust.estimators.dendrograms import CENTROID_METHODS, METHODS, dendrogram_of, warn_if_distances
 from gpuclust.estimators.metrics import known_metric
+from gpuclust.estimators.portable import PortableEstimator
 from gpuclust.estimators.tables import Table
 
 _ARRAYS = "labels_", "children_", "distances_"
@@ -21,7 +22,7 @@ _COUNTS = "n_clusters_", "n_leaves_", "n_connected_components_"
 _SIDES_BY_NUMBER = "cosine", "sqeuclidean", "precomputed"  # in scikit-learn's single linkage
 
 
-class AgglomerativeClustering(ClusterMixin, BaseEstimator):
+class AgglomerativeClustering(ClusterMixin, PortableEstimator):
     """Exact hierarchical clustering, in place of `sklearn.cluster.AgglomerativeClustering`.
 
     It builds the whole tree as `linkage` does, and cuts it. Labels are numbered as scikit-learn's are.
@@ -129,12 +130,6 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {
-            name: to_host(state[name]) for name in _ARRAYS if cuda_ordinal(state.get(name)) is not None
-        }
-
     def _check_parameters(self) -> None:
         self._validate_params()
         if (self.n_clusters is None) == (self.distance_threshold is None):
@@ -160,8 +155,8 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
             raise ValueError(f"Distance matrix should be square, got matrix of shape {(n_rows, width)}")
         if self.n_clusters is not None and self.n_clusters > n_rows:
             raise ValueError(
-                f"Cannot extract more clusters than samples: {self.n_clusters} clusters were given for a tree "
-                f"with {n_rows} leaves."
+                f"Cannot extract more clusters than samples: {self.n_clusters} clusters were given for a "
+                f"tree with {n_rows} leaves."
             )
 
     def _fit(self, table: Table) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from gpuclust.backends.merge_protocol import STORED_METHODS
 from gpuclust.backends.protocol import Backend, Metric
 from gpuclust.backends.select import DeviceMemoryError, resolve_device
 from gpuclust.estimators.keys import searchable
+from gpuclust.estimators.measure import beside
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, prepared
 from gpuclust.estimators.tables import Table, compute
 
@@ -73,7 +74,10 @@ def dendrogram_of(
 
 def warn_if_distances(table: Table, stacklevel: int) -> None:
     """SciPy's test and category."""
-    if table.values.shape[0] != table.values.shape[1] or not abs(float(table.values[0, 0])) <= 1e-8:
+    if table.values.shape[0] != table.values.shape[1]:
+        return
+    first = to_host(table.values[:1])[0]
+    if not (first.min() >= 0 and np.isclose(first[0], 0)):  # spares most tables the way to the host
         return
     matrix = to_host(table.values)
     step = -(-(2**20) // len(matrix))
@@ -168,7 +172,9 @@ def _check_room(backend: Backend, method: str, metric: Metric | None, n_rows: in
 
 def _lifted_to_zero(table: Table) -> tuple[Table, float]:
     """Distances with none negative, and what to add to their heights. 1 - similarity may dip below 0."""
-    if not -math.inf < float(table.values.min()) < 0:
+    with beside(table.values):
+        least = float(to_host(table.values.min()))
+    if not -math.inf < least < 0:
         return table, 0.0
     from scipy.spatial.distance import squareform
 

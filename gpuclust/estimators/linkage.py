@@ -91,7 +91,7 @@ def _condensed_table(y: Any) -> Table:
             f"The length of a condensed distance matrix is n * (n - 1) / 2 with n above 1, not {length:,}. "
             "If `y` holds observations of one feature, pass y.reshape(-1, 1)."
         )
-    return Table.of((np.asarray(y) if cuda_ordinal(y) is None else as_device_table(y)).reshape(1, -1), "y")
+    return Table.of((np.asanyarray(y) if cuda_ordinal(y) is None else as_device_table(y)).reshape(1, -1), "y")
 
 
 def _measurable(

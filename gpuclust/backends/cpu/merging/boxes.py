@@ -22,6 +22,7 @@ _ROOM = 1 + 2.0**-48  # for rounding the factor of sizes
 _DEEPEST = 64
 _TASK_WORK = 2_000_000
 _PROBES = 32
+_FEWEST_TO_REBUILD = 1000
 
 
 class Boxes(NamedTuple):
@@ -38,9 +39,8 @@ class Boxes(NamedTuple):
     stack: Any
     bounds: Any
 
-    @property
-    def least_occupancy(self) -> float:
-        return 0.5
+    def too_sparse_at(self) -> int:
+        return self.tree.n_rows // 2 if self.tree.n_rows >= _FEWEST_TO_REBUILD else 0
 
     @classmethod
     def of(cls, centroids: Centroids, live: np.ndarray, n_workers: int) -> "Boxes":

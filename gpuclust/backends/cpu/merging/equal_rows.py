@@ -18,8 +18,10 @@ def _find(values: np.ndarray, hashes: np.ndarray, cells: np.ndarray, firsts: np.
         mixed = np.uint64(0)
         for column in range(width):
             bits = np.float64(table[row * width + column] + 0.0).view(np.uint64)  # -0.0 becomes 0.0
-            mixed = (mixed ^ bits ^ (bits >> np.uint64(32))) * _MIXER
-            mixed ^= mixed >> np.uint64(29)
+            bits += np.uint64(column) * _MIXER
+            for _ in range(2):
+                bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
+            mixed += bits ^ (bits >> np.uint64(29))  # a sum, so that no column waits for the one before
         hashes[row] = (mixed * _MIXER) >> np.uint64(24)
     for row in range(n_rows):
         prefetch(pointers(cells), hashes[min(row + _AHEAD, n_rows - 1)] & mask)

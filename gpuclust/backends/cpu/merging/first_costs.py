@@ -119,5 +119,5 @@ def given_costs(x: Rows, n_rows: int, squares: bool) -> tuple[np.ndarray, np.nda
 
 def _run(fill: Any, job: Any, n_rows: int, entry_work: float) -> None:
     Team(fill, job, workers_for(n_rows**2 / 2 * entry_work)).run(
-        n_rows // _BAND, _BAND * n_rows * entry_work / 8
+        n_rows // _BAND, _BAND * n_rows * entry_work / 2
     )

@@ -35,6 +35,7 @@ from gpuclust.backends.cpu.tile import ROW_GROUP, RUN, Dot, round_up, tile
 
 _BLOCK = 64  # seekers in a task
 _MOST_TASK_WORK = 5e8
+_FEWEST_TO_REBUILD = 400
 _ROOM = 1 + 16 * ROUNDING  # for rounding the ceiling, the inverse weights, their sum and their product
 
 # Cells of `Panels.split`.
@@ -64,9 +65,10 @@ class Panels(NamedTuple):
     pending: Any
     strains: Any  # the ceiling, and the least that the pending candidate's can be
 
-    @property
-    def least_occupancy(self) -> float:
-        return 0.8
+    def too_sparse_at(self) -> int:
+        """Rebuilding is linear and searching quadratic, so a large space is kept fuller."""
+        count = len(self.names)
+        return int(count * (0.8 if count >= 2000 else 0.5)) if count >= _FEWEST_TO_REBUILD else 0
 
     @classmethod
     def of(cls, centroids: Centroids, frame: Frame, agenda: Agenda, n_workers: int) -> "Panels":

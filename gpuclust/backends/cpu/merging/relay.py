@@ -3,7 +3,7 @@
 A schedule's `decide` reads what the seekers found, records merges, and lists the next seekers. A space's
 `prepare` applies those merges and returns a number of tasks and the work in each; any worker may `perform`
 one; `conclude` leaves the answers on the agenda. The calling thread does everything but `perform`, and
-keeps small rounds to itself.
+keeps small rounds to itself. A space is rebuilt once it is down to `too_sparse_at` clusters.
 """
 
 import time
@@ -21,7 +21,7 @@ from gpuclust.backends.merge_protocol import Merges
 _WORK_TO_SHARE = 2e5  # a round with less is over before a helper has heard of it
 _WORK_PER_CALL = 2e8  # for each worker; only Python can call back a helper that has given up waiting
 _SECONDS_PER_ADVANCE = 0.05
-_FEWEST_TO_REBUILD = 100
+_POSTED = -1  # in place of the last of the tasks that the calling thread keeps
 
 # Cells of `_Job.turn`. Tasks are posted under their number plus one, as a team's run starts with a task 0.
 _NEXT_TASK, _N_TASKS, _TASK_WORK, _HAS_TEAM = range(4)
@@ -42,15 +42,14 @@ class _Job(NamedTuple):
 def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
     job, board = pointers(arguments), pointers(cells)
     agenda, turn, spent = job.agenda, job.turn, 0
-    task, own_end = next_task(board, worker, FIRST_TASK), 0
+    task, own_end = next_task(board, worker, FIRST_TASK), _POSTED
     while True:
         while task >= 0:
             if task:
                 _perform(job.space, agenda, worker, task - 1)
-            if not own_end:
-                task = next_task(board, worker, task)
-            else:  # tasks that were never posted
-                task = task + 1 if task < own_end else -1
+            if task == own_end:
+                break
+            task = task + 1 if own_end != _POSTED else next_task(board, worker, task)
         if worker or not (board[_SETTLED] and turn[_HAS_TEAM]) or spent > _WORK_PER_CALL * job.n_workers:
             return
         if turn[_NEXT_TASK] == turn[_N_TASKS]:
@@ -71,7 +70,7 @@ def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
             task, own_end = first + 1, end
         else:
             board[_FIRST], board[_END], board[_SETTLED] = first + 1, end + 1, 0
-            task, own_end = next_task(board, worker, FIRST_TASK), 0
+            task, own_end = next_task(board, worker, FIRST_TASK), _POSTED
 
 
 class CpuMerging:
@@ -99,8 +98,7 @@ class CpuMerging:
 
     def _rebuild(self) -> None:
         space, n_rows = self._build(self._job and self._job.space), self._agenda.n_rows
-        n_kept = int((n_rows - self._agenda.counts[APPLIED]) * space.least_occupancy)
-        rebuild_at = n_rows - n_kept if n_kept >= _FEWEST_TO_REBUILD else n_rows
+        rebuild_at = n_rows - space.too_sparse_at()
         turn = np.zeros(4, np.int64)
         self._job = _Job(self._agenda, self._schedule, space, self._n_workers, rebuild_at, turn)
         self._team = Team(_relay, self._job, self._n_workers)

@@ -42,6 +42,7 @@ _FORMULAS = {"complete": _FARTHEST, "centroid": _CENTRE, "median": _CENTRE, "war
 _ENTRIES_AHEAD = 32
 _ENTRY_WORK = 40
 _TASKS_PER_WORKER = 16
+_FEWEST_TO_COMPACT = 600
 _COMPACTED_ROWS = 32  # in a task
 
 # Cells of `Triangle.counts`.
@@ -76,9 +77,8 @@ class Triangle(NamedTuple):
     findings: Findings
     counts: Any
 
-    @property
-    def least_occupancy(self) -> float:
-        return 0.6
+    def too_sparse_at(self) -> int:
+        return int(0.6 * self.n_slots) if self.n_slots >= _FEWEST_TO_COMPACT else 0
 
     @classmethod
     def of(cls, matrix: np.ndarray, starts: np.ndarray, method: Method, n_workers: int) -> "Triangle":
