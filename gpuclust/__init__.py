@@ -18,8 +18,10 @@ from gpuclust.estimators.agglomerative import AgglomerativeClustering
 from gpuclust.estimators.centroid_scores import calinski_harabasz_score, davies_bouldin_score
 from gpuclust.estimators.dbscan import DBSCAN
 from gpuclust.estimators.distances import pairwise_distances
+from gpuclust.estimators.gower import gower_distances
 from gpuclust.estimators.hdbscan import HDBSCAN
 from gpuclust.estimators.kmeans import KMeans, kmeans_plusplus
+from gpuclust.estimators.kprototypes import KPrototypes
 from gpuclust.estimators.linkage import cut_tree, linkage
 from gpuclust.estimators.minibatch import MiniBatchKMeans
 from gpuclust.estimators.neighbors import nearest_neighbors
@@ -41,12 +43,14 @@ __all__ = [
     "HDBSCAN",
     "AgglomerativeClustering",
     "KMeans",
+    "KPrototypes",
     "MiniBatchKMeans",
     "TableEncoder",
     "calinski_harabasz_score",
     "cut_tree",
     "davies_bouldin_score",
     "devices",
+    "gower_distances",
     "kmeans_plusplus",
     "linkage",
     "nearest_neighbors",

@@ -42,16 +42,20 @@ def plusplus_centers(
     return x.to_host(plusplus_rows(x, weights, n_clusters, random_state, progress))
 
 
-def random_centers(
-    x: Rows, weights: Weights, n_clusters: int, random_state: np.random.RandomState, _: Progress
+def random_rows(
+    x: Rows, weights: Weights, n_clusters: int, random_state: np.random.RandomState
 ) -> np.ndarray:
     if weights.host is not None and (n_usable := np.count_nonzero(weights.host)) < n_clusters:
         raise ValueError(
             f"init='random' needs n_clusters={n_clusters} rows with weight, but only {n_usable} have any."
         )
-    return x.to_host(
-        random_state.choice(x.count, n_clusters, replace=False, p=chances(x.count, weights.host))
-    )
+    return random_state.choice(x.count, n_clusters, replace=False, p=chances(x.count, weights.host))
+
+
+def random_centers(
+    x: Rows, weights: Weights, n_clusters: int, random_state: np.random.RandomState, _: Progress
+) -> np.ndarray:
+    return x.to_host(random_rows(x, weights, n_clusters, random_state))
 
 
 def parallel_centers(

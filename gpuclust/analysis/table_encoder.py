@@ -159,7 +159,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self._encode(self._read_again(X))
 
     def unusual(self, X: Any, margin: float = 0.5) -> pd.DataFrame:
-        """Mark the cells that lie outside the fitted range by `margin` times its width, or in a new category."""
+        """Mark new categories, and values beyond the fitted range by `margin` times its width."""
         columns, marks = self._read_again(X), {}
         for treatment in self._used(*MEASURES, *CATEGORIES):
             column, low, high = columns[treatment.name], treatment.low, treatment.high

@@ -27,6 +27,7 @@ import numpy as np
 
 from gpuclust.backends.exact_sums import SumGrids
 from gpuclust.backends.merge_protocol import Merging, Method
+from gpuclust.backends.mixed_protocol import Ballot
 from gpuclust.backends.search_protocol import Search
 
 Array = Any
@@ -277,6 +278,20 @@ class Backend(Protocol):
     def minibatch(
         self, x: Rows, weights: Array | None, centers: np.ndarray, counts: np.ndarray
     ) -> MiniBatch: ...
+
+    def prototype_costs(
+        self, x: Rows, codes: Array, prototypes: np.ndarray, gamma: float, labels: Array | None
+    ) -> tuple[Array, Array]:
+        """Each row's cheapest prototype, or the one in `labels`, and its cost. Rows are float64."""
+
+    def ballot(self, codes: Array, starts: np.ndarray, votes: Array | None, clusters: range) -> Ballot:
+        """Column j has `starts[j + 1] - starts[j]` categories, at least one. Votes are int64, or ones."""
+
+    def gower(self, x: Array, y: Array, weights: np.ndarray) -> Array:
+        """For all pairs of rows, the weighted mean of min(|x - y|, 1) over the columns where it is not NaN.
+
+        The tables are float64 and transposed: a row of the array is a column of the table.
+        """
 
     def search(self, x: Rows, metric: Metric | None) -> Search:
         """With no metric, `x` holds precomputed distances."""

@@ -97,25 +97,27 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     size = n_rows * n_columns * dtype.itemsize
     receiver = tables[-1] if x.ordinal is None else x
 
-    def check_room(ordinal: int | None) -> None:
-        if size > _SURELY_FITS and size > (free := _free_bytes(ordinal)):
-            where = "" if ordinal is None else f" on cuda:{ordinal}"
-            raise MemoryError(
-                f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of "
-                f"memory, and {free / 1e9:,.1f} GB is free{where}. Compute it for a block of rows at a time."
-            )
-
     def job(backend: Backend) -> Array:
         if receiver.ordinal is not None and backend.name == "cpu":
-            check_room(None)
+            check_room(n_rows, n_columns, dtype, None)
         rows, exponent = prepared(metric, *(table.place(backend) for table in tables))
         distances = backend.pairwise(rows[0], None if y is None else rows[1], metric, dtype)
         return receiver.hand_back(backend.scaled(distances, -exponent) if exponent else distances)
 
     with suppress(DeviceUnavailableError):  # `compute` explains it
-        check_room(receiver.ordinal)
+        check_room(n_rows, n_columns, dtype, receiver.ordinal)
     extra_bytes = size + sum(bytes_to_prepare(table, metric) for table in tables)
     return compute(job, device, *tables, operations=n_rows * n_columns * width, extra_bytes=extra_bytes)
+
+
+def check_room(n_rows: int, n_columns: int, dtype: np.dtype, ordinal: int | None) -> None:
+    size = n_rows * n_columns * dtype.itemsize
+    if size > _SURELY_FITS and size > (free := _free_bytes(ordinal)):
+        where = "" if ordinal is None else f" on cuda:{ordinal}"
+        raise MemoryError(
+            f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of "
+            f"memory, and {free / 1e9:,.1f} GB is free{where}. Compute it for a block of rows at a time."
+        )
 
 
 def _free_bytes(ordinal: int | None) -> int:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import _fit_context
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import StrOptions, validate_params
 
 from gpuclust.algorithms.kmeans import kmeans
@@ -16,7 +15,7 @@ from gpuclust.algorithms.seeding import plusplus_rows
 from gpuclust.algorithms.weights import Weights
 from gpuclust.backends.protocol import Array, Backend
 from gpuclust.estimators import handoff
-from gpuclust.estimators.center_model import POSITIVE, CenterModel
+from gpuclust.estimators.center_model import POSITIVE, CenterModel, warn_of_few_clusters
 from gpuclust.estimators.randomness import Replayable
 from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
 
@@ -142,13 +141,7 @@ class KMeans(CenterModel):
             return self.n_clusters
 
         n_distinct = self._compute(job, table, passes=n_init * min(max_iter, _USUAL_ITERATIONS))
-        if n_distinct < self.n_clusters:
-            warnings.warn(
-                f"Number of distinct clusters ({n_distinct}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        warn_of_few_clusters(n_distinct, self.n_clusters)
         return self
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sphere, sums, tree_sum
 from gpuclust.backends.cpu.coverage import CpuCoverage
+from gpuclust.backends.cpu.gower import gower
 from gpuclust.backends.cpu.lloyd import CpuLloyd
 from gpuclust.backends.cpu.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cpu.minibatch import CpuMiniBatch
+from gpuclust.backends.cpu.prototypes import CpuBallot, prototype_costs
 from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
 from gpuclust.backends.host_memory import free_host_bytes
@@ -31,6 +33,9 @@ class CpuBackend:
     seeding = staticmethod(CpuSeeding)
     coverage = staticmethod(CpuCoverage)
     minibatch = staticmethod(CpuMiniBatch)
+    prototype_costs = staticmethod(prototype_costs)
+    ballot = staticmethod(CpuBallot)
+    gower = staticmethod(gower)
     search = staticmethod(open_search)
     first_equal_rows = staticmethod(first_equal_rows)
     stored_bytes = staticmethod(stored_bytes)

@@ -7,9 +7,11 @@ import numpy as np
 
 from gpuclust.backends.cuda import assignment, pairwise, rows, silhouette, sums
 from gpuclust.backends.cuda.coverage import CudaCoverage
+from gpuclust.backends.cuda.gower import gower
 from gpuclust.backends.cuda.lloyd import CudaLloyd
 from gpuclust.backends.cuda.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cuda.minibatch import CudaMiniBatch
+from gpuclust.backends.cuda.prototypes import CudaBallot, prototype_costs
 from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
 from gpuclust.backends.protocol import Array
@@ -56,6 +58,9 @@ class CudaBackend:
     seeding = staticmethod(CudaSeeding)
     coverage = staticmethod(CudaCoverage)
     minibatch = staticmethod(CudaMiniBatch)
+    prototype_costs = staticmethod(prototype_costs)
+    ballot = staticmethod(CudaBallot)
+    gower = staticmethod(gower)
     search = staticmethod(open_search)
     first_equal_rows = staticmethod(first_equal_rows)
     stored_bytes = staticmethod(stored_bytes)
