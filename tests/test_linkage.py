@@ -12,7 +12,7 @@ from bench.linkage_checks import check_tree
 from gpuclust import cut_tree, linkage
 from gpuclust.backends.select import open_backend
 from tests.datasets import faithful
-from tests.linkage_oracles import assert_merges_closest_pairs, chain, grid
+from tests.linkage_oracles import Stored, assert_merges_closest_pairs, chain, grid, merge_greedily
 from tests.oracles import brute_distances
 
 ANY_METRIC = "single", "complete", "average", "weighted"
@@ -73,6 +73,18 @@ def test_with_ties_each_merge_joins_a_closest_pair_and_devices_agree(device, met
 def test_ties_go_to_the_lowest_rows(device, method):
     Z = linkage([[50], [7], [21], [20], [7], [50], [22], [7]], method, device=device)
     assert_array_equal(Z[:4], [[0, 5, 0, 2], [1, 4, 0, 2], [7, 9, 0, 3], [2, 3, 1, 2]])
+
+
+@pytest.mark.parametrize("method", ["complete", "weighted"])
+def test_rounds_give_the_tie_rules_own_order(device, method):
+    """Whole distances and their halves are exact, so every tie on paper is one in float64."""
+    X = np.random.default_rng(3).integers(0, 5, (70, 3))
+    steps = merge_greedily(Stored(squareform(pdist(X, "cityblock")), np.ones(70), method))
+    nodes, want = list(range(70)), []
+    for step, (cost, low, high) in enumerate(steps):
+        want.append([*sorted([nodes[low], nodes[high]]), cost])
+        nodes[low] = 70 + step
+    assert_array_equal(linkage(X, method, "cityblock", device=device)[:, :3], want)
 
 
 def test_a_merge_that_rounding_made_cheaper_still_follows_its_parts(device):
