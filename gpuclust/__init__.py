@@ -29,12 +29,14 @@ from gpuclust.estimators.silhouette import silhouette_samples, silhouette_score
 
 if TYPE_CHECKING:
     from gpuclust import plot
+    from gpuclust.analysis.profiles import profile
     from gpuclust.analysis.table_encoder import TableEncoder
 
 # These need pandas or matplotlib, so each is imported from its module when first used.
 _LAZY = {
     "TableEncoder": "gpuclust.analysis.table_encoder",
     "plot": "gpuclust.plot",
+    "profile": "gpuclust.analysis.profiles",
 }
 
 __version__ = "0.1.0"
@@ -56,6 +58,7 @@ __all__ = [
     "nearest_neighbors",
     "pairwise_distances",
     "plot",
+    "profile",
     "silhouette_samples",
     "silhouette_score",
 ]

@@ -1,9 +1,7 @@
 """Decides what each column of a raw table is, and reads it as that."""
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -117,47 +115,11 @@ class Request(NamedTuple):
         return cls(kind, Spelling(spelling.decimal, dayfirst), words)
 
 
-def check_names(names: Iterable[str], stored: Mapping[str, Any], parameter: str) -> None:
-    for name in names:
-        if name not in stored:
-            similar = difflib.get_close_matches(name, stored, n=1)
-            hint = f" Is it {similar[0]!r}?" if similar else ""
-            raise ValueError(f"`{parameter}` names the column {name!r}, which the table does not have.{hint}")
-
-
-def checked_kinds(kinds: Mapping[str, str] | None, stored: Mapping[str, Any]) -> dict[str, str]:
-    named = {str(name): kind for name, kind in (kinds or {}).items()}
-    check_names(named, stored, "kinds")
-    for name, kind in named.items():
-        if kind not in KINDS:
-            raise ValueError(f"The kind of column {name!r} must be one of {', '.join(KINDS)}, not {kind!r}.")
-    return named
-
-
-def read_columns(stored: Mapping[str, Any], requests: Mapping[str, Request]) -> list[Column]:
-    """A column that leaves its own spelling open follows the others, if they agree."""
-
-    def attempt(name: str) -> Column | None:
-        try:
-            return read_column(name, stored[name], requests[name])
-        except AmbiguousColumnError:
-            return None
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        attempts = list(pool.map(attempt, requests))
-    shown = [{column.spelling[i] for column in attempts if column} - {None} for i in range(2)]
-    agreed = Spelling._make(choices.pop() if len(choices) == 1 else None for choices in shown)
-    columns = []
-    for (name, request), column in zip(requests.items(), attempts, strict=True):
-        informed = request._replace(spelling=request.spelling.otherwise(agreed))
-        column = column or read_column(name, stored[name], informed)
-        columns.append(replace(column, spelling=column.spelling.otherwise(informed.spelling)))
-    return columns
-
-
 def read_column(name: str, stored: Any, request: Request) -> Column:
     if request.kind in ("id", "text", "ignore"):
         return Column(name, request.kind, note="as asked")
+    if isinstance(stored, Column):
+        return stored
     cells = as_arrow(stored)
     if request.kind in CATEGORIES:
         return _categories(name, Text.of(cells, request.missing), request.kind)

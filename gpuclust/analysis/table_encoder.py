@@ -16,16 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.analysis import repeats
 from gpuclust.analysis.cells import columns_of
-from gpuclust.analysis.columns import (
-    CATEGORIES,
-    MEASURES,
-    Column,
-    Request,
-    Spelling,
-    check_names,
-    checked_kinds,
-    read_columns,
-)
+from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column, Request, Spelling
+from gpuclust.analysis.reading import READING_OPTIONS, check_names, read_columns, read_table
 from gpuclust.analysis.treatments import Treatment
 
 _FORMAT = 1
@@ -97,8 +89,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict] = {
+        **READING_OPTIONS,
         "columns": ["array-like", None],
-        "kinds": [dict, None],
         "weights": [dict, None],
         "scale": ["boolean"],
         "pca": [
@@ -107,12 +99,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             Interval(Integral, 1, None, closed="left"),
             Interval(Real, 0, 1, closed="neither"),
         ],
-        "max_categories": [Interval(Integral, 2, None, closed="left")],
         "drop_repeats": ["boolean"],
         "categories": [StrOptions({"onehot", "codes"})],
-        "decimal": [StrOptions({".", ","}), None],
-        "dayfirst": ["boolean", None],
-        "missing": ["array-like", None],
         "dtype": [StrOptions({"float64", "float32"}), Options(type, {np.float64, np.float32})],
     }
 
@@ -263,12 +251,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     @_fit_context(prefer_skip_nested_validation=True)
     def _fit(self, X: Any) -> dict[str, Column]:
-        stored = columns_of(X)
-        kinds, weights = self._checked_choices(stored)
-        requests = {name: self._request(kinds.get(name), Spelling()) for name in stored}
-        columns = {column.name: column for column in read_columns(stored, requests)}
+        spelling: dict[str, Any] = {
+            "decimal": self.decimal,
+            "dayfirst": self.dayfirst,
+            "missing": self.missing,
+        }
+        read = read_table(X, only=self.columns, kinds=self.kinds, **spelling)
+        columns = {column.name: column for column in read.columns}
+        weights, asked = self._checked_weights(columns), {str(name) for name in self.kinds or ()}
         self.warnings_ = _announce(columns.values())
-        facts = self._drop_repeats(columns, set(kinds)) if self.drop_repeats else {}
+        facts = self._drop_repeats(columns, asked) if self.drop_repeats else {}
         treatments = [Treatment.of(column, weights.get(name, 1.0)) for name, column in columns.items()]
         for treatment, column in zip(treatments, columns.values(), strict=True):
             if column.kind in MEASURES:
@@ -277,27 +269,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 treatment.learn_categories(column, int(self.max_categories), facts.get(column.name, {}))
         if not any(treatment.is_used for treatment in treatments):
             found = ", ".join(f"{column.name!r}: {column.kind}" for column in list(columns.values())[:10])
-            n_rows = len(next(iter(stored.values())))
             raise ValueError(
-                f"No column is left to cluster on, in n_samples={n_rows} rows ({found}). Name one in `kinds`."
+                f"No column is left to cluster on, with n_samples={read.n_rows} ({found}). To use one all "
+                "the same, name it in `kinds`."
             )
         self._keep(treatments)
         if self._wants_pca():
             self._fit_pca(columns)
         return columns
 
-    def _checked_choices(self, stored: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, float]]:
-        kinds = checked_kinds(self.kinds, stored)
+    def _checked_weights(self, columns: Mapping[str, Column]) -> dict[str, float]:
         weights = {str(name): weight for name, weight in (self.weights or {}).items()}
-        check_names(weights, stored, "weights")
+        check_names(weights, columns, "weights")
         for name, weight in weights.items():
             if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
                 raise ValueError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
-        if self.columns is not None:
-            chosen = dict.fromkeys(str(name) for name in self.columns)
-            check_names(chosen, stored, "columns")
-            kinds |= {name: "ignore" for name in stored if name not in chosen}
-        return kinds, {name: float(weight) for name, weight in weights.items()}
+        return {name: float(weight) for name, weight in weights.items()}
 
     def _drop_repeats(self, columns: dict[str, Column], asked: set[str]) -> repeats.Facts:
         """Marks whole columns as duplicates, and returns the single categories that repeat others."""
