@@ -28,6 +28,7 @@ import numpy as np
 from gpuclust.backends.exact_sums import SumGrids
 from gpuclust.backends.merge_protocol import Merging, Method
 from gpuclust.backends.mixed_protocol import Ballot
+from gpuclust.backends.overlay import Overlay
 from gpuclust.backends.search_protocol import Search
 
 Array = Any
@@ -238,6 +239,9 @@ class Backend(Protocol):
         The absolute error is below 1e-5 if `dtype` is float32, else 1e-10. With no metric, `x[i, j]` is the
         distance from row i to row j. A singleton scores 0, as does a row at 0 from two whole clusters.
         """
+
+    def overlay_silhouettes(self, x: Rows, overlay: Overlay, dtype: np.dtype) -> Array:
+        """Euclidean `silhouettes` as (clusterings, rows), from one pass over the distances."""
 
     def nearest_center(self, x: Rows, centers: np.ndarray) -> Array:
         """The label of each row's nearest centre by the reference distance."""

@@ -10,6 +10,7 @@ from gpuclust.backends.cpu.gower import gower
 from gpuclust.backends.cpu.lloyd import CpuLloyd
 from gpuclust.backends.cpu.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cpu.minibatch import CpuMiniBatch
+from gpuclust.backends.cpu.overlay_silhouette import overlay_silhouettes
 from gpuclust.backends.cpu.prototypes import CpuBallot, prototype_costs
 from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
@@ -25,6 +26,7 @@ class CpuBackend:
     sphere_points = staticmethod(sphere.sphere_points)
     pairwise = staticmethod(pairwise.pairwise)
     silhouettes = staticmethod(silhouette.silhouettes)
+    overlay_silhouettes = staticmethod(overlay_silhouettes)
     nearest_center = staticmethod(assignment.nearest_center)
     center_distances = staticmethod(reference.center_distances)
     total = staticmethod(tree_sum.total)

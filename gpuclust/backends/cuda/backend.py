@@ -11,6 +11,7 @@ from gpuclust.backends.cuda.gower import gower
 from gpuclust.backends.cuda.lloyd import CudaLloyd
 from gpuclust.backends.cuda.merging import first_equal_rows, open_merging, stored_bytes
 from gpuclust.backends.cuda.minibatch import CudaMiniBatch
+from gpuclust.backends.cuda.overlay_silhouette import overlay_silhouettes
 from gpuclust.backends.cuda.prototypes import CudaBallot, prototype_costs
 from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
@@ -49,6 +50,7 @@ class CudaBackend:
     sphere_points = staticmethod(rows.sphere_points)
     pairwise = staticmethod(pairwise.pairwise)
     silhouettes = staticmethod(silhouette.silhouettes)
+    overlay_silhouettes = staticmethod(overlay_silhouettes)
     nearest_center = staticmethod(assignment.nearest_center)
     center_distances = staticmethod(sums.center_distances)
     total = staticmethod(sums.total)

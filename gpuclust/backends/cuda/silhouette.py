@@ -21,7 +21,7 @@ _SUMMARY_SIZE = 3 * SIDE  # values, for one tile
 _GATHER_THREADS = 256
 _GATHER_COST = 128
 # A score errs by at most twice the relative error of a mean, to which a summary adds 20 roundings.
-_ROUNDINGS = 1e-5 * 2**24 / 2 - 21
+ROUNDINGS = 1e-5 * 2**24 / 2 - 21
 
 
 def silhouettes(x: Rows, partition: Partition, metric: Metric | None, dtype: np.dtype) -> Array:
@@ -33,6 +33,13 @@ def silhouettes(x: Rows, partition: Partition, metric: Metric | None, dtype: np.
     return tally.scores
 
 
+def end_bits(starts: np.ndarray) -> Array:
+    """For each segment, a bit for each of its rows that is the last before one of `starts`."""
+    is_last = np.zeros(math.ceil(starts[-1] / SIDE) * SIDE, bool)
+    is_last[starts[1:] - 1] = True
+    return cupy.asarray(np.packbits(is_last, bitorder="little").view(np.uint64))
+
+
 class _Tally:
     """The clusters as the kernels see them, and what each sorted row has learnt so far."""
 
@@ -40,12 +47,10 @@ class _Tally:
         self.count = len(partition.order)
         self.segments = math.ceil(self.count / SIDE)
         starts = np.asarray(partition.starts)
-        is_last = np.zeros(self.segments * SIDE, bool)
-        is_last[starts[1:] - 1] = True
         first_clusters = np.searchsorted(starts, np.arange(self.segments) * SIDE, side="right") - 1
 
         self.order = cupy.asarray(np.ascontiguousarray(partition.order, np.int64))
-        self.ends = cupy.asarray(np.packbits(is_last, bitorder="little").view(np.uint64))
+        self.ends = end_bits(starts)
         self._cluster_starts = cupy.asarray(starts[first_clusters].astype(np.int32))
         self._open_sums, self._nearests, self.within, self.scores = (
             cupy.empty(self.count, np.float64) for _ in range(4)
@@ -63,7 +68,7 @@ class _Tally:
 
 
 def _tally_distances(x: Rows, tally: _Tally, metric: Metric, dtype: np.dtype) -> None:
-    arithmetic = choose_arithmetic(metric, x.values.dtype, x.width, x.extent, dtype, _ROUNDINGS)
+    arithmetic = choose_arithmetic(metric, x.values.dtype, x.width, x.extent, dtype, ROUNDINGS)
     policy = arithmetic.policy
     rows = arithmetic.prepare(x.values, tally.order)
     tile_cost = SIDE * SIDE * arithmetic.pair_cost(x.width)
