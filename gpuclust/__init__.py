@@ -29,14 +29,24 @@ from gpuclust.estimators.silhouette import silhouette_samples, silhouette_score
 
 if TYPE_CHECKING:
     from gpuclust import plot
+    from gpuclust.analysis.comparison import compare
+    from gpuclust.analysis.eps_choice import suggest_eps
+    from gpuclust.analysis.gap import gap_statistic
+    from gpuclust.analysis.k_choice import choose_k
     from gpuclust.analysis.profiles import profile
+    from gpuclust.analysis.resampling import stability
     from gpuclust.analysis.table_encoder import TableEncoder
 
 # These need pandas or matplotlib, so each is imported from its module when first used.
 _LAZY = {
     "TableEncoder": "gpuclust.analysis.table_encoder",
+    "choose_k": "gpuclust.analysis.k_choice",
+    "compare": "gpuclust.analysis.comparison",
+    "gap_statistic": "gpuclust.analysis.gap",
     "plot": "gpuclust.plot",
     "profile": "gpuclust.analysis.profiles",
+    "stability": "gpuclust.analysis.resampling",
+    "suggest_eps": "gpuclust.analysis.eps_choice",
 }
 
 __version__ = "0.1.0"
@@ -49,9 +59,12 @@ __all__ = [
     "MiniBatchKMeans",
     "TableEncoder",
     "calinski_harabasz_score",
+    "choose_k",
+    "compare",
     "cut_tree",
     "davies_bouldin_score",
     "devices",
+    "gap_statistic",
     "gower_distances",
     "kmeans_plusplus",
     "linkage",
@@ -61,6 +74,8 @@ __all__ = [
     "profile",
     "silhouette_samples",
     "silhouette_score",
+    "stability",
+    "suggest_eps",
 ]
 
 

@@ -42,6 +42,10 @@ class Result(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{paragraphs}{table}</div>'
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def short_number(value: float) -> str:
     """Four digits, or all of those before the point while they are few."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
