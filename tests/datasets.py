@@ -1,6 +1,7 @@
 """Tables with known answers, shared by the tests of the public interface."""
 
 import numpy as np
+import pandas as pd
 
 _SHOPPER_GROUPS = 1500, 2000, 1500
 _SHOPPER_COLUMNS = {  # each group's mean and deviation
@@ -37,3 +38,27 @@ def boxes(centres, per, spread, seed=0):
     labels = np.arange(len(centres)).repeat(per)
     noise = np.random.RandomState(seed).uniform(-spread, spread, (len(labels), centres.shape[1]))
     return centres[labels] + noise, labels
+
+
+def subscribers(n=240):
+    """A typed table with a column of each kind, some holes, and one fact stated in three columns."""
+    rng = np.random.RandomState(0)
+    line = rng.choice(["DSL", "Fibre", "No line"], n)
+    table = pd.DataFrame(
+        {
+            "ref": [f"{i:05}" for i in rng.permutation(n) * 7],
+            "spend": rng.normal(2000, 1500, n).round(2),
+            "visits": rng.poisson(900, n) * 2,
+            "joined": pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.randint(1500, size=n), "D"),
+            "app": rng.rand(n) < 0.3,
+            "line": line,
+            "tv": np.where(line == "No line", "Not offered", rng.choice(["Basic", "Sport"], n)),
+            "backup": np.where(line == "No line", "Not offered", rng.choice(["Daily", "Weekly"], n)),
+            "region": rng.choice(["North", "South", "Far East"], n),
+            "country": "Peru",
+            "remark": [f"called about bill number {i} and left a note" for i in range(n)],
+        }
+    )
+    holes = ["spend", "joined", "region"]
+    table[holes] = table[holes].mask(rng.rand(n, 3) < 0.1)
+    return table

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import issparse
 
-from gpuclust.backends.device_arrays import cuda_ordinal, to_host
+from gpuclust.estimators.mixed_tables import as_frame
 
 # In lower case. "None" and "unknown" are answers in a column of categories, so they are not among these.
 _MISSING = (
@@ -24,48 +23,32 @@ _SAMPLE_SIZE = 1000
 
 def columns_of(table: Any) -> dict[str, Any]:
     """The columns by name, as they are stored. Those of an array are called x0, x1 and so on."""
-    if issparse(table):
-        raise TypeError("Sparse data is not supported: pass a DataFrame or a dense array.")
     if "polars" in sys.modules and isinstance(table, sys.modules["polars"].DataFrame):
         table = table.to_arrow()
-    if isinstance(table, pa.Table):
+    if isinstance(table, pa.Table) and table.num_rows:
         names, columns = table.column_names, table.columns
     else:
-        frame = _as_frame(table)
-        names, columns = [str(name) for name in frame.columns], [column for _, column in frame.items()]
-    if not columns or not len(columns[0]):
-        raise ValueError(f"The table has no {'rows' if columns else 'columns'}.")
+        frame, prefix = as_frame(table), "" if has_names(table) else "x"
+        names, columns = [f"{prefix}{name}" for name in frame.columns], [cells for _, cells in frame.items()]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise ValueError(f"Several columns are called {repeated[0]!r}. Give each a name of its own.")
     return dict(zip(names, columns, strict=True))
 
 
-def _as_frame(table: Any) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame | pd.Series | dict):
-        return pd.DataFrame(table)
-    if cuda_ordinal(table) is not None:
-        table = to_host(table)
-    elif hasattr(table, "__array__") and not isinstance(table, np.ndarray):
-        table = np.asarray(table)
-    if isinstance(table, str) or not np.iterable(table) or getattr(table, "ndim", 2) != 2:
-        raise ValueError(f"Expected a DataFrame or a 2D array, got {table!r:.60}. Reshape your data.")
-    if isinstance(table, np.ndarray):
-        table = table.astype(table.dtype.newbyteorder("="), copy=False)
-    return pd.DataFrame(table).rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
+def has_names(table: Any) -> bool:
+    return isinstance(table, dict | pd.Series) or hasattr(table, "columns")
 
 
 def as_arrow(column: Any) -> pa.Array:
     """Numbers, dates and durations keep their types. Everything else becomes text."""
     if isinstance(column, pd.Series):
-        if column.dtype.kind == "c":
-            raise ValueError(f"Complex data not supported, as in column {column.name!r}.")
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.to_timestamp()
         try:
             cells = pa.array(column, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # objects of several types
-            cells = pa.array(column.astype("string"))
+            cells = pa.array(column.map(_as_text, na_action="ignore").astype("string"))
     else:
         cells = column
     if isinstance(cells, pa.ChunkedArray):
@@ -80,6 +63,12 @@ def as_arrow(column: Any) -> pa.Array:
         return pa.array(
             [None if cell is None else str(cell) for cell in cells.to_pylist()], pa.large_string()
         )
+
+
+def _as_text(cell: Any) -> str:
+    """A fourth decimal keeps the number 1.234 from being taken for thousands."""
+    text = str(cell)
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text
 
 
 def is_number(cells: pa.Array) -> bool:

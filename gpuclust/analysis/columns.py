@@ -18,13 +18,20 @@ KINDS = (*MEASURES, *CATEGORIES, "id", "text", "ignore")  # what a caller may as
 MISSING_LABEL = "(missing)"
 
 _FEW = 20  # distinct values that are categories in a table of any length
+_VERY_FEW = 5  # distinct words that are categories even if none repeats
 _MOST_WORDS_FOR_MISSING = 3
 _ANSWERS = {
     **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "0,0"), "no"),
     **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "1,0"), "yes"),
 }
+# Among a few different numbers, any other word makes them categories.
+_NO_NUMBER = (
+    "(?i)none|nil|unknown|undefined|blank|empty|tbd|no (data|value|answer)"
+    "|not (available|applicable|given|known|recorded|specified)"
+)
 _ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|key|code|zip|zipcode|postcode|phone|sku)|id .*|(customer|user|client|order)id"
+    r"(?!.* (of|on|per|by) )(.* )?(id|uuid|guid|key|code|zip|zipcode|postcode|phone|sku)|id .*"
+    r"|(customer|user|client|order)id"
     r"|(customer|account|client|order|invoice|member|phone|row|serial) (no|nr|number)"
 )
 _INDEX_NAME = re.compile(r"|index|row|rownames|unnamed \d+|column ?0+")
@@ -107,12 +114,15 @@ class Request(NamedTuple):
     kind: str | None = None
     spelling: Spelling = _UNKNOWN
     missing: tuple[str, ...] = ()
+    habit: Spelling = _UNKNOWN  # how the column was spelled in an earlier table
 
     @classmethod
-    def of(cls, kind: str | None, spelling: Spelling, missing: Iterable[Any] | None) -> "Request":
+    def of(
+        cls, kind: str | None, spelling: Spelling, missing: Iterable[Any] | None, habit: Spelling = _UNKNOWN
+    ) -> "Request":
         dayfirst = None if spelling.dayfirst is None else bool(spelling.dayfirst)
         words = () if missing is None else tuple(str(word) for word in missing)
-        return cls(kind, Spelling(spelling.decimal, dayfirst), words)
+        return cls(kind, Spelling(spelling.decimal, dayfirst), words, habit)
 
 
 def read_column(name: str, stored: Any, request: Request) -> Column:
@@ -121,7 +131,10 @@ def read_column(name: str, stored: Any, request: Request) -> Column:
     if isinstance(stored, Column):
         return stored
     cells = as_arrow(stored)
-    if request.kind in CATEGORIES:
+    if not request.kind and pa.types.is_integer(cells.type):
+        if _are_codes(name, sample_of(cells).cast(pa.large_string())):
+            return _reconsidered(_categories(name, Text.of(cells, request.missing), None))
+    elif request.kind in CATEGORIES:
         return _categories(name, Text.of(cells, request.missing), request.kind)
     if is_date(cells):
         column = Column(name, "date", spellings.seconds_of(cells))
@@ -146,25 +159,26 @@ def _is_categorical(stored: Any) -> bool:
 def _from_text(name: str, text: Text, request: Request, is_categorical: bool) -> Column:
     sample = sample_of(text.cells)
     with_digits = sample.filter(matches(sample, r"(?s).*\d.*"))
-    if len(with_digits) and not is_categorical and not _is_named(name, _ID_NAME):
+    if len(with_digits) and not is_categorical and not _are_codes(name, with_digits):
         for kind, read in (("number", spellings.read_numbers), ("date", spellings.read_dates)):
             if np.isfinite(read(with_digits).choose(False)).mean() > 0.5:
-                if kind == "number" and _is_zero_padded(with_digits):
-                    break
                 try:
                     return _measures(name, text, kind, request)
-                except _MostlyWordsError:
-                    break
+                except _MostlyWordsError as error:
+                    return replace(_categories(name, text, None), warning=str(error))
     return _categories(name, text, None)
 
 
-def _is_zero_padded(cells: pa.Array) -> bool:
-    """Codes such as 007. Two digits are how days, months and hours are written."""
-    return bool(matches(cells, r"0\d{2,}").any() and matches(cells, r"[\d-]+").all())
+def _are_codes(name: str, cells: pa.Array) -> bool:
+    """Such as 007, or more digits than a measurement has. 07 is how days, months and hours are written."""
+    is_marked = _is_named(name, _ID_NAME) or matches(cells, r"0\d{2,}|\d{17,}").any()
+    return bool(
+        is_marked and matches(cells, r"[+-]?\d+").mean() > 0.5 and not matches(cells, ".*[.,].*").any()
+    )
 
 
 class _MostlyWordsError(Exception):
-    """What looked like numbers or dates is categories or text."""
+    """What looked like numbers or dates is categories or text. The message is a warning, or empty."""
 
 
 def _measures(name: str, text: Text, kind: str, request: Request) -> Column:
@@ -203,8 +217,12 @@ def _judge_strays(name: str, text: Text, values: np.ndarray, kind: str, is_asked
         is_scale = n_distinct <= _FEW and 2 * n_distinct <= n_read  # such as 0, 1, 2, 3+
         is_outnumbered = n_strays > n_read and n_distinct <= _FEW
         is_mixture = len(strays) > _MOST_WORDS_FOR_MISSING and 10 * n_strays > n_read
-        if (is_scale or is_outnumbered or is_mixture) and not matches(strays, "(?i)none|nil|unknown").all():
-            raise _MostlyWordsError
+        if (is_scale or is_outnumbered or is_mixture) and not matches(strays, _NO_NUMBER).all():
+            example = text.first(is_stray)[1][:40]
+            doubt = (
+                f"Column {name!r} holds mostly {kind}s, but also {example!r}, so it is not read as {kind}s."
+            )
+            raise _MostlyWordsError(doubt if n_read > n_strays else "")
     if not are_words:
         culprits = strays.filter(has_digits) if has_digits.any() else strays
         raise UnreadableCellError(name, *text.first(to_mask(pc.is_in(text.cells, culprits))), kind)
@@ -246,7 +264,9 @@ def _categories(name: str, text: Text, kind: str | None) -> Column:
 
 def _unlike_categories(name: str, spelled: pa.Array, n_present: int) -> Column | None:
     n_distinct = len(spelled)
-    if n_distinct <= _FEW and not n_distinct == n_present > 2:
+    if n_distinct <= _FEW and (n_distinct < n_present or n_present < 3):
+        return None
+    if n_distinct <= _VERY_FEW and not matches(spelled, r".*\d.*").all():
         return None
     n_words = 1 + pc.mean(pc.count_substring(sample_of(spelled), " ")).as_py()
     if 2 * n_distinct <= n_present and (n_words < 6 or 20 * n_distinct <= n_present):
@@ -285,7 +305,7 @@ def _are_serial_numbers(name: str, whole: np.ndarray) -> bool:
     n, low, high = len(whole), float(whole.min()), float(whole.max())
     counts_rows = n >= 5 and low in (0, 1) and high - low == n - 1 and (np.diff(whole) == 1).all()
     would_repeat = n * n > 2 * _FEW * (high - low)  # measurements would, about twenty times
-    is_long = n >= _FEW and low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    is_long = n >= _FEW and 1e9 <= low < 2**53 and len(f"{low:.0f}") == len(f"{high:.0f}")
     is_suspect = counts_rows or would_repeat or is_long or _is_named(name, _INDEX_NAME)
     return bool(is_suspect and low >= 0 and high - low >= n - 1 and len(pd.unique(whole)) == n)
 

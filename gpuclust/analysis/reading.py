@@ -65,7 +65,10 @@ def check_names(names: Iterable[str], stored: Mapping[str, Any], parameter: str)
 
 
 def read_columns(stored: Mapping[str, Any], requests: Mapping[str, Request]) -> list[Column]:
-    """A column that leaves its own spelling open follows the others, if they agree."""
+    """A column that leaves its own spelling open follows the others if they agree, and else its habit.
+
+    Where the columns' habits differ, they are no guide to each other.
+    """
 
     def attempt(name: str) -> Column | None:
         try:
@@ -75,11 +78,19 @@ def read_columns(stored: Mapping[str, Any], requests: Mapping[str, Request]) -> 
 
     with ThreadPoolExecutor(thread_count()) as pool:
         attempts = list(pool.map(attempt, requests))
-    shown = [{column.spelling[i] for column in attempts if column} - {None} for i in range(2)]
-    agreed = Spelling._make(choices.pop() if len(choices) == 1 else None for choices in shown)
+    shown = _unanimous([column.spelling for column in attempts if column])
+    habits = [request.habit for request in requests.values()]
+    agreed = Spelling._make(
+        choice if len({habit[i] for habit in habits} - {None}) < 2 else None for i, choice in enumerate(shown)
+    )
     columns = []
     for (name, request), column in zip(requests.items(), attempts, strict=True):
-        informed = request._replace(spelling=request.spelling.otherwise(agreed))
+        informed = request._replace(spelling=request.spelling.otherwise(agreed).otherwise(request.habit))
         column = column or read_column(name, stored[name], informed)
         columns.append(replace(column, spelling=column.spelling.otherwise(informed.spelling)))
     return columns
+
+
+def _unanimous(spellings: list[Spelling]) -> Spelling:
+    shown = [{spelling[i] for spelling in spellings} - {None} for i in range(len(Spelling._fields))]
+    return Spelling._make(choices.pop() if len(choices) == 1 else None for choices in shown)

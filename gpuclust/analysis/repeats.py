@@ -11,6 +11,7 @@ from gpuclust.analysis.columns import CATEGORIES, MEASURES, MISSING_LABEL, Colum
 _LEAST_ROWS = 10  # fewer can agree by chance
 _SAME_MEASURE = 0.9999  # the correlation that is left after a change of unit and rounding
 _SAMPLE_ROWS = 2000
+_LIKELY, _MOST_CANDIDATES = 0.9995, 3  # of the correlations in the sample, those checked on all rows
 _BLOCK = 256
 
 
@@ -54,15 +55,14 @@ def _repeated_measures(columns: Sequence[Column]) -> dict[str, str]:
     step = -(-len(columns[0].values) // _SAMPLE_ROWS)
     samples = np.array([_direction(column.values[::step]) for column in columns])
     is_flat = ~samples.any(axis=1)  # the sample says nothing of these
-    originals: dict[str, str] = {}
+    originals, is_original = {}, np.ones(len(columns), bool)
     for start in range(0, len(columns), _BLOCK):
         correlations = abs(samples[start : start + _BLOCK] @ samples[: start + _BLOCK].T)
         for i, row in enumerate(correlations, start):
-            for j in np.flatnonzero((row[:i] > 0.99) | (is_flat[i] & is_flat[:i])):
-                if columns[j].name not in originals and _is_same_measure(
-                    columns[i].values, columns[j].values
-                ):
-                    originals[columns[i].name] = columns[j].name
+            likely = np.flatnonzero(is_original[:i] & ((row[:i] > _LIKELY) | (is_flat[i] & is_flat[:i])))
+            for j in likely[np.argsort(-row[likely], kind="stable")[:_MOST_CANDIDATES]]:
+                if _is_same_measure(columns[i].values, columns[j].values):
+                    originals[columns[i].name], is_original[i] = columns[j].name, False
                     break
     return originals
 
@@ -105,17 +105,18 @@ def _repeated_categories(columns: Sequence[Column]) -> Facts:
 
 def _numbered_categories(categories: Sequence[Column], measures: Sequence[Column]) -> dict[str, str]:
     """For each column of categories that only puts names to a measure's values, the name of the measure."""
+    if not categories or len(categories[0].values) < _LEAST_ROWS:
+        return {}
+    by_start = {_pattern(measure.values[:_SAMPLE_ROWS]).tobytes(): measure for measure in reversed(measures)}
     originals = {}
-    for measure in measures if categories else ():
-        n_rows = len(measure.values)
-        if n_rows < _LEAST_ROWS or 2 * len(pd.unique(measure.values[:_SAMPLE_ROWS])) > min(
-            n_rows, _SAMPLE_ROWS
-        ):
-            continue
-        start = pd.factorize(measure.values[:_SAMPLE_ROWS], use_na_sentinel=False)[0]
-        for column in categories:
-            if np.array_equal(pd.factorize(column.values[:_SAMPLE_ROWS])[0], start) and np.array_equal(
-                pd.factorize(column.values)[0], pd.factorize(measure.values, use_na_sentinel=False)[0]
-            ):
-                originals[column.name] = measure.name
+    for column in categories:
+        measure = by_start.get(_pattern(column.values[:_SAMPLE_ROWS]).tobytes())
+        do_repeat = 2 * len(column.keys) <= len(column.values)
+        if measure and do_repeat and np.array_equal(_pattern(column.values), _pattern(measure.values)):
+            originals[column.name] = measure.name
     return originals
+
+
+def _pattern(values: np.ndarray) -> np.ndarray:
+    """The values, numbered as they first appear."""
+    return pd.factorize(values, use_na_sentinel=False)[0]

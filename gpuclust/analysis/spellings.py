@@ -16,6 +16,7 @@ _GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK S
 _CURRENCY = r"(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _GROUPED = r"[+-]?[1-9]\d{0,2}\.\d{3}"  # what a plain decimal shares with thousands set off by a point
 
+_TIME = r"(?i)\d\d?:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _CLOCK = (
     r"^(?P<day>.*?)(?:(?:^|t|,? +(?:at )?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
@@ -26,7 +27,7 @@ _PLAIN_DAYS = (
     *("%b %Y", "%Y %m", "%m %Y"),
 )
 _MONTH = (
-    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember|t)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
 
@@ -54,10 +55,14 @@ class Readings(NamedTuple):
 
 
 def read_numbers(cells: pa.Array) -> Readings:
-    """Reads thousands separators, currency signs, per cent, and a minus written as brackets or at the end."""
+    """Reads thousands separators, currencies, per cent, a minus as brackets or at the end, and h:mm:ss."""
     plain = _cast(cells, pa.float64())
     if plain is not None:
         return _plain_readings(cells, to_floats(plain))
+    if matches(sample_of(cells), _TIME).any():
+        parts = pc.extract_regex(pc.ascii_lower(cells), _CLOCK)
+        seconds = np.where(matches(cells, _TIME), _clock_seconds(parts), np.nan)
+        return Readings(seconds, seconds)
     with_points = pc.replace_substring(cells, ",", ".")
     plain = None if to_mask(pc.match_substring(cells, ".")).any() else _cast(with_points, pa.float64())
     if plain is not None:
@@ -143,7 +148,7 @@ def _clock_seconds(parts: pa.Array) -> np.ndarray:
     hour = number("hour")
     hour = np.where(holds("half", ""), hour, hour % 12 + 12 * holds("half", "p"))
     ahead = np.where(holds("sign", "-"), -1, 1) * (60 * number("zone_hour") + number("zone_minute"))
-    return np.where(hour > 24, np.nan, 60 * (60 * hour + number("minute") - ahead) + number("second"))
+    return 60 * (60 * hour + number("minute") - ahead) + number("second")
 
 
 def _read_days(days: pa.Array) -> Readings:

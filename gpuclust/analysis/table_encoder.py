@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.analysis import repeats
-from gpuclust.analysis.cells import columns_of
+from gpuclust.analysis.cells import columns_of, has_names
 from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column, Request, Spelling
 from gpuclust.analysis.reading import READING_OPTIONS, check_names, read_columns, read_table
 from gpuclust.analysis.treatments import Treatment
@@ -246,9 +246,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.n_features_in_ = len(treatments)
         self.components_: np.ndarray | None = None
 
-    def _request(self, kind: str | None, fitted: Spelling) -> Request:
-        return Request.of(kind, Spelling(self.decimal, self.dayfirst).otherwise(fitted), self.missing)
-
     @_fit_context(prefer_skip_nested_validation=True)
     def _fit(self, X: Any) -> dict[str, Column]:
         spelling: dict[str, Any] = {
@@ -321,7 +318,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _read_again(self, X: Any) -> dict[str, Column]:
         used, stored = self._used(*MEASURES, *CATEGORIES), columns_of(X)
-        if not hasattr(X, "columns") and not isinstance(X, dict):
+        if not has_names(X):
             if len(stored) != self.n_features_in_:
                 raise ValueError(
                     f"X has {len(stored)} features, but TableEncoder is expecting {self.n_features_in_} "
@@ -331,7 +328,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         absent = [repr(treatment.name) for treatment in used if treatment.name not in stored]
         if absent:
             raise ValueError(f"The table lacks columns that the encoder was fitted on: {', '.join(absent)}.")
-        requests = {t.name: self._request(t.kind, Spelling(t.decimal, t.dayfirst)) for t in used}
+        told = Spelling(self.decimal, self.dayfirst)
+        requests = {
+            t.name: Request.of(t.kind, told, self.missing, Spelling(t.decimal, t.dayfirst)) for t in used
+        }
         columns = read_columns(stored, requests)
         _announce(columns)
         return {column.name: column for column in columns}

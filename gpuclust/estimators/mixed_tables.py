@@ -29,7 +29,8 @@ def as_frame(X: Any, name: str = "X") -> "pd.DataFrame":
         X = np.asanyarray(X, None if hasattr(X, "__array__") else object)
         if X.ndim != 2:
             raise ValueError(
-                f"Expected 2D array, got {X.ndim}D array instead. Reshape your data to (rows, columns)."
+                f"Expected a DataFrame or a 2D array, got {X.ndim}D array instead. Reshape your data to "
+                "(rows, columns)."
             )
         X = X.astype(X.dtype.newbyteorder("="), copy=False)
     frame = pd.DataFrame(X, copy=False)
