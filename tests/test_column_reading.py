@@ -150,6 +150,7 @@ def test_categories_ignore_case_and_spaces_and_keep_real_answers():
     assert column.labels == ("A", "a", "New York", "None", "unknown")
     assert column.values.tolist() == [2, 2, 2, 3, 4, -1, 1, 0]
     assert read(["NA", "EU", "EU", ""]).labels == ("EU", "NA")
+    assert read(["Per\u00fa", "Peru\u0301", "Chile"]).values.tolist() == [1, 1, 0]
 
 
 def test_words_and_infinity_among_numbers_are_missing_and_reported():
@@ -169,6 +170,7 @@ def test_words_and_infinity_among_numbers_are_missing_and_reported():
         ([*MEASURED, "<5"], "'<5' cannot be read"),
         ([*MEASURED, "1,23,4"], "'1,23,4' cannot be read"),
         (["2024-01-05", "2024-01-06", "2024-02-30"], "'2024-02-30' cannot be read"),
+        ([*MEASURED, "\uff17"], "cannot be read"),
         (["$5", "€6"], "mixes amounts"),
     ],
 )

@@ -1,6 +1,7 @@
 """Decides what each column of a raw table is, and reads it as that."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -210,7 +211,7 @@ def _judge_strays(name: str, text: Text, values: np.ndarray, kind: str, is_asked
         return ""
     strays = text.cells.filter(is_stray).unique()
     n_strays, n_read = (np.count_nonzero(text.by_row(mask)) for mask in (is_stray, is_read))
-    has_digits = matches(strays, r"(?s).*\d.*")
+    has_digits = matches(strays, r"(?s).*\pN.*")
     are_words = not has_digits.any() and len(strays) <= _MOST_WORDS_FOR_MISSING
     if not is_asked:
         n_distinct = len(pd.unique(values[is_read]))
@@ -248,10 +249,9 @@ def _categories(name: str, text: Text, kind: str | None) -> Column:
     counts = np.bincount(codes + 1, minlength=len(spelled) + 1)[1:]
     if kind is None and (unlike := _unlike_categories(name, spelled, int(counts.sum()))):
         return unlike
-    tidy = pc.replace_substring_regex(spelled, r"[\s\p{Zs}]+", " ")
-    lower = pc.utf8_lower(tidy)
-    keys = pc.if_else(pc.greater(pc.utf8_length(tidy), 2), lower, tidy).to_pylist()  # "a" need not be "A"
-    if kind == "boolean" or (kind is None and to_mask(pc.is_in(lower, pa.array(list(_ANSWERS)))).all()):
+    tidy = [" ".join(unicodedata.normalize("NFKC", word).split()) for word in spelled.to_pylist()]
+    keys = [word.casefold() if len(word) > 2 else word for word in tidy]  # the grade "a" need not be "A"
+    if kind == "boolean" or (kind is None and all(key.lower() in _ANSWERS for key in keys)):
         kind = "boolean"
         keys = [_ANSWERS.get(key.lower(), key) for key in keys]
     numbers, distinct = pd.factorize(np.array(keys, object), sort=True)
@@ -259,7 +259,9 @@ def _categories(name: str, text: Text, kind: str | None) -> Column:
     rising = np.argsort(counts, kind="stable")
     commonest[numbers[rising]] = rising
     values = np.append(numbers, -1).astype(np.int32)[codes]
-    return Column(name, kind or "category", values, tuple(distinct), tuple(tidy.take(commonest).to_pylist()))
+    return Column(
+        name, kind or "category", values, tuple(distinct), tuple(spelled.take(commonest).to_pylist())
+    )
 
 
 def _unlike_categories(name: str, spelled: pa.Array, n_present: int) -> Column | None:

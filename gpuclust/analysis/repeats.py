@@ -54,7 +54,7 @@ def _repeated_measures(columns: Sequence[Column]) -> dict[str, str]:
         return {}
     step = -(-len(columns[0].values) // _SAMPLE_ROWS)
     samples = np.array([_direction(column.values[::step]) for column in columns])
-    is_flat = ~samples.any(axis=1)  # the sample says nothing of these
+    is_flat = np.count_nonzero(samples, axis=1) == 0  # the sample says nothing of these
     originals, is_original = {}, np.ones(len(columns), bool)
     for start in range(0, len(columns), _BLOCK):
         correlations = abs(samples[start : start + _BLOCK] @ samples[: start + _BLOCK].T)
