@@ -54,6 +54,8 @@ PYNVML = _module(
     NVMLError,
     nvmlInit=lambda: None,
     nvmlShutdown=lambda: None,
+    nvmlSystemGetDriverVersion=lambda: "0.0",
+    nvmlSystemGetCudaDriverVersion=lambda: 13000,
     nvmlDeviceGetCount=lambda: len(machine.current().cards),
     nvmlDeviceGetHandleByIndex=_handle_by_index,
     nvmlDeviceGetName=lambda handle: machine.current().cards[handle].name,

@@ -1,0 +1,59 @@
+"""Runs a subcommand, and turns each way of failing into one line and an exit code."""
+
+import errno
+import importlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuclust.backends.errors import DeviceUnavailableError
+from gpuclust.cli.console import say
+from gpuclust.cli.errors import CommandError
+from gpuclust.cli.options import parse
+
+_SIGNALLED = 128  # plus the signal's number, as shells report it
+_BROKEN_PIPE = _SIGNALLED + 13
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        options = parse(arguments)
+        with _tidy_termination():
+            module = importlib.import_module(f"gpuclust.cli.{options.command}")  # only what it needs
+            return getattr(module, options.command)(options)
+    except KeyboardInterrupt:
+        say("gpuclust: interrupted", sys.stderr)
+        return _SIGNALLED + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit
+        return _BROKEN_PIPE
+    except (CommandError, DeviceUnavailableError, MemoryError, OSError, ValueError) as error:
+        if os.environ.get("GPUCLUST_TRACEBACK"):
+            raise
+        say(f"gpuclust: error: {_describe(error)}", sys.stderr)
+        return getattr(error, "exit_code", 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:
+        cure = ". Free some space, or choose another --out" if error.errno == errno.ENOSPC else ""
+        return f"{f'{error.filename}: ' if error.filename else ''}{os.strerror(error.errno)}{cure}."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}".strip()
+    return str(error).replace("device='cpu'", "--device cpu")
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """Let SIGTERM unwind the stack, so that drafts are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
