@@ -1,11 +1,14 @@
 """The CPU's two routes through a table, each forced on inputs that would take the other."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from gpuclust.backends import threads
+from gpuclust.backends import list_limits, threads
+from gpuclust.backends.cpu import assignment, team
 from gpuclust.backends.cpu.backend import CpuBackend
-from gpuclust.backends.cpu.search import sweep, sweep_forest, table, walk
+from gpuclust.backends.cpu.search import sweep, sweep_forest, table, walk, walk_nearest
 from tests.oracles import as_rows
 from tests.test_primitives_distances import EUCLIDEAN, cloud
 from tests.test_primitives_search import Case, blobs, small_integers
@@ -113,3 +116,36 @@ def test_walks_take_steps_in_proportion_to_the_rows(monkeypatch, kind):
         return sum(walker.n_steps for walker in set(walkers)) / count
 
     assert steps_per_row(100_000) < 1.5 * steps_per_row(10_000)
+
+
+def test_a_walk_that_turns_costly_returns_to_python_and_can_be_stopped(monkeypatch):
+    """A crowd of equal rows comes first in the tree, so the stretches have grown when the others begin."""
+    X = np.vstack([np.full((40_000, 40), -1e3, np.float32), cloud(6000, 40, np.float32)])
+    search = CPU.search(as_rows(CPU, X), EUCLIDEAN)
+    question, visitor = table._Question(search, None), walk_nearest.Nearest.of(len(X), 2, keeps_all=False)
+    with threads.limited_to(1):
+        walker = walk.Walker(question.walk, visitor, walk_nearest.Nearest.list_size_for(2))
+
+    def interrupt(_seconds):
+        raise KeyboardInterrupt
+
+    visitor.keys.fill(-1)
+    monkeypatch.setattr(team, "time", SimpleNamespace(sleep=interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        walker.run()
+    walker._team._kernel(walker._team._board, 0, walker._job)  # finds no task left
+    assert 40_000 <= np.count_nonzero(visitor.keys >= 0) < 45_000
+
+
+def test_long_lists_for_the_kth_keys_come_in_batches(monkeypatch):
+    monkeypatch.setattr(table._Question, "should_sweep", lambda *_, **__: True)
+    monkeypatch.setattr(list_limits, "_MOST_ENTRIES", 0)
+    monkeypatch.setattr(list_limits, "_BATCH_ENTRIES", 130 * 140)
+    case = Case(CPU, blobs(300, 9, np.float32))
+    case.check_forest(case.check_kth_keys(140))
+    assert case.search._lists[0].shape[1] < 20
+
+
+def test_float32_zeros_beside_centres_too_small_for_float32():
+    centers = np.array([[3e-55, 0], [1e-55, 0]])
+    assert assignment.nearest_center(as_rows(CPU, np.zeros((3, 2), np.float32)), centers).tolist() == [1] * 3

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuclust.backends import list_limits
 from tests import search_oracles as oracles
 from tests.test_primitives_distances import (
     CHEBYSHEV,
@@ -290,3 +291,11 @@ def test_only_counters_reach_the_host(emulator, route, count, width):
     assert rounds <= np.log2(count)
     assert emulator.log.bytes_to_host < 20 * rounds
     assert emulator.log.peak_bytes < 1500 * count
+
+
+def test_long_lists_for_the_kth_keys_come_in_batches(cuda, monkeypatch):
+    for name, value in (("_ALWAYS_LISTED", 20), ("_MOST_ENTRIES", 0), ("_BATCH_ENTRIES", 51 * 30)):
+        monkeypatch.setattr(list_limits, name, value)
+    case = cuda.case("sweep", blobs(120, 5, np.float32))
+    case.check_forest(case.check_kth_keys(30))
+    assert case.search._near.k < 30

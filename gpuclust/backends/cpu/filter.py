@@ -66,7 +66,8 @@ class Frame(NamedTuple):
         )
         # The origin affects only speed. A median ignores outliers.
         sample = np.sort(x.values[:: -(-x.count // _ORIGIN_SAMPLE)], axis=0)
-        scale = float32_scale(largest)
+        # The scale must fit the rows' dtype, even if they are zeros beside centres too small for it.
+        scale = min(float32_scale(largest), 2.0 ** (np.finfo(x.values.dtype).maxexp - 2))
         error = np.float32((2 * rounding_depth(x.width) + 16) * ROUNDING)
         dtype = x.values.dtype.type
         offsets = sample[len(sample) // 2] * dtype(-scale)

@@ -74,6 +74,15 @@ def next_task(board: Pointer, worker: int, finished: int) -> int:
     return -1
 
 
+@inner
+def next_task_or_pause(board: Pointer, worker: int, finished: int, work_done: float) -> int:
+    """For tasks of unforeseen cost: after a wave's work the calling thread alone returns to Python."""
+    if worker == 0 and work_done > _WORK_PER_WAVE:
+        atomic_add(at(board, _PENDING), -1)
+        return -1
+    return next_task(board, worker, finished)
+
+
 def workers_for(work: float) -> int:
     """How many threads a job of so many multiply-adds should have."""
     wanted = int(work / _WORK_PER_THREAD)
@@ -104,10 +113,14 @@ class Team:
             if self._absent:
                 _pool.summon(self)
             board[_FIRST], board[_END], board[_SETTLED] = first, min(first + wave, n_tasks), 0
-            self._kernel(board, 0, self._job)
-            while not board[_SETTLED]:
-                time.sleep(1e-5)  # a helper is slow or has lost its core: let it have ours
+            try:
                 self._kernel(board, 0, self._job)
+                while not board[_SETTLED]:
+                    time.sleep(1e-5)  # a helper may be slow or have lost its core: let it have ours
+                    self._kernel(board, 0, self._job)
+            except BaseException:
+                board[_RANGES:] = 0  # or the helpers would work on after Ctrl-C
+                raise
 
     def _help(self, worker: int) -> None:
         try:

@@ -17,7 +17,7 @@ from gpuclust.backends.cpu.filter import Frame, prepare_center
 from gpuclust.backends.cpu.jit import inlined, inner, kernel, policy_method
 from gpuclust.backends.cpu.pointers import Pointer, at, by_worker, frozen, pointers, share_of
 from gpuclust.backends.cpu.simd import LANES, lane_bits, lanes_of, load, lowest_bit, store
-from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, workers_for
+from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, next_task_or_pause, task_size, workers_for
 from gpuclust.backends.cpu.tile import RUN, Dot, pack, panel_size, round_up, tile
 from gpuclust.backends.protocol import Extent, Rows
 
@@ -124,14 +124,16 @@ class _Job(NamedTuple):
     block: int
     block_trees: Any  # two blocks with the same one, if not negative, need not meet
     wave: Any
+    hearing_work: float  # the most for one pair
 
 
 _limits, _hear = policy_method("limits"), policy_method("hear")
 
 
 @inlined
-def _meet_panel(job: _Job, own: Scratch, top: int, bottom: int, left: int) -> None:
-    sweep, table, width = job.sweep, job.sweep.table, job.sweep.table.frame.width
+def _meet_panel(job: _Job, own: Scratch, top: int, bottom: int, left: int) -> int:
+    """Returns how many pairs were heard."""
+    sweep, table, width, n_heard = job.sweep, job.sweep.table, job.sweep.table.frame.width, 0
     for lane in range(LANES):
         own.starts[lane] = (left + lane) * width
     pack(table.doubled, own.starts, width, job.zeros, np.float32(-0.5), own.panel)
@@ -158,7 +160,8 @@ def _meet_panel(job: _Job, own: Scratch, top: int, bottom: int, left: int) -> No
             while lanes:
                 lane = lowest_bit(lanes)
                 _hear(job.listener, sweep, own, row, left + lane, own.totals[i * LANES + lane])
-                lanes &= lanes - 1
+                lanes, n_heard = lanes & (lanes - 1), n_heard + 1
+    return n_heard
 
 
 @kernel
@@ -166,7 +169,7 @@ def _meet_blocks(board: np.ndarray, worker: int, arguments: _Job) -> None:
     job, own = pointers(arguments), share_of(arguments.scratch, worker)
     sweep, block = job.sweep, job.block
     n_blocks = -(-sweep.table.n_items // block)
-    own.worker[0] = worker
+    own.worker[0], n_heard = worker, 0
     task = next_task(pointers(board), worker, FIRST_TASK)
     while task >= 0:
         first, second, is_needed = task, job.wave[0], True
@@ -177,20 +180,26 @@ def _meet_blocks(board: np.ndarray, worker: int, arguments: _Job) -> None:
         top, end = first * block, min((second + 1) * block, sweep.table.n_items)
         for left in range(second * block, end if is_needed else 0, LANES):
             bottom = min(top + block, sweep.queries.n_items)
-            _meet_panel(job, own, top, min(bottom, left + LANES) if sweep.is_symmetric else bottom, left)
-        task = next_task(pointers(board), worker, task)
+            bottom = min(bottom, left + LANES) if sweep.is_symmetric else bottom
+            n_heard += _meet_panel(job, own, top, bottom, left)
+        task = next_task_or_pause(pointers(board), worker, task, n_heard * job.hearing_work)
 
 
 def work_per_pair(width: int) -> int:
     return width + 6
 
 
-class Sweeper:
-    """The threads and blocks for a sweep."""
+def work_per_key(width: int) -> int:
+    """To hear of a pair and measure it exactly."""
+    return 500 + 60 * width
 
-    def __init__(self, sweep: Sweep) -> None:
+
+class Sweeper:
+    """The threads and blocks for a sweep, whose listener may move `list_size` entries for each pair."""
+
+    def __init__(self, sweep: Sweep, list_size: int = 0) -> None:
         width, n_queries = sweep.table.frame.width, sweep.queries.n_items
-        self._sweep = sweep
+        self._sweep, self._hearing_work = sweep, work_per_key(width) + 8.0 * list_size
         self.n_workers = workers_for(n_queries * sweep.table.n_items * work_per_pair(width) / 4)
         most = min(
             _LONGEST_BLOCK, max(_BLOCK_BYTES // (4 * width), 4 * LANES), n_queries // (12 * self.n_workers)
@@ -210,7 +219,16 @@ class Sweeper:
         )
         starts = np.arange(0, sweep.table.n_items, block)
         n_blocks, block_trees, wave = len(starts), np.full(len(starts), -1, np.int64), np.zeros(1, np.int64)
-        job = _Job(sweep, listener, Scratch(*scratch), np.zeros(width, np.float32), block, block_trees, wave)
+        job = _Job(
+            sweep,
+            listener,
+            Scratch(*scratch),
+            np.zeros(width, np.float32),
+            block,
+            block_trees,
+            wave,
+            self._hearing_work,
+        )
         team = Team(_meet_blocks, job, self.n_workers)
         for wave[0] in range(n_blocks):
             if between_waves is not None:

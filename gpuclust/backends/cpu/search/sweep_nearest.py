@@ -129,7 +129,7 @@ def k_nearest(sweep: Sweep, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     else:
         by_row = np.full(len(sweep.table.shares), -np.inf, np.float32)
     lists = _Shortlists(k, size, entries, limits, by_row)
-    Sweeper(sweep).run(lists)
+    Sweeper(sweep, size).run(lists)
 
     query_work = k * (300 + 30 * width)
     n_workers = workers_for(n_queries * query_work)

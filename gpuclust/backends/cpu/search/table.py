@@ -10,12 +10,20 @@ from gpuclust.backends.cpu.filter import Frame
 from gpuclust.backends.cpu.reference import center_distances
 from gpuclust.backends.cpu.search import sweep_density, sweep_nearest, walk_density
 from gpuclust.backends.cpu.search.keys import SquaredKey, key_policy
-from gpuclust.backends.cpu.search.sweep import Sweep, frame_for, side_of, sweep_of, work_per_pair
+from gpuclust.backends.cpu.search.sweep import (
+    Sweep,
+    frame_for,
+    side_of,
+    sweep_of,
+    work_per_key,
+    work_per_pair,
+)
 from gpuclust.backends.cpu.search.sweep_forest import SweptForest
 from gpuclust.backends.cpu.search.tree import Tree, work_per_row
 from gpuclust.backends.cpu.search.walk import FROM_ROOT, OUTWARD, Walk, Walker, is_walk_cheaper
 from gpuclust.backends.cpu.search.walk_forest import WalkedForest
 from gpuclust.backends.cpu.search.walk_nearest import Nearest
+from gpuclust.backends.list_limits import can_list_all, query_batches
 from gpuclust.backends.protocol import Metric, Rows
 from gpuclust.backends.search_protocol import DenseComponents, Forest, Neighbors, is_small_power
 
@@ -58,7 +66,7 @@ class _Question:
         if width <= _WIDEST_ALWAYS_WALKED or not isinstance(self._search.key, SquaredKey):
             return False
         n_pairs = self.n_queries * n_rows / (2 if self._queries is None else 1)
-        pair_work = work_per_pair(width) + self._blurred_share() * (500 + 60 * width)
+        pair_work = work_per_pair(width) + self._blurred_share() * work_per_key(width)
         work = n_pairs * pair_work + self.n_queries * k * (3000 + 30 * width)
         if work < _TREES_WORTH * (n_rows + self.n_queries) * work_per_row(width):
             return True
@@ -114,9 +122,14 @@ class TableSearch:
     def kth_keys(self, k: int) -> np.ndarray:
         question = _Question(self, None)
         self._choose_forest(question, k)
-        if self._lists is not None:
+        if self._lists is None:
+            return question.nearest_by_walk(k, keeps_all=False).keys.ravel()
+        if can_list_all(self.x, k):
             return self._lists[0][:, k - 1].copy()
-        return question.nearest_by_walk(k, keeps_all=False).keys.ravel()
+        keys = np.empty(self.x.count)
+        for run, queries in query_batches(self.x, k):
+            keys[run] = _Question(self, queries).nearest_by_sweep(k)[0][:, k - 1]
+        return keys
 
     def radius_components(self, radius: float, weights: np.ndarray | None, needed: int) -> DenseComponents:
         question = _Question(self, None)
@@ -147,10 +160,11 @@ class TableSearch:
         return SweptForest(partial(side_of, question.frame, self.x.values), *self._lists, floors)
 
     def _choose_forest(self, question: _Question, k: int) -> None:
-        """A forest that is to be swept needs lists of neighbours, which give the k-th keys too."""
+        """A forest that is to be swept needs lists of neighbours, which as a rule give the k-th keys too."""
         self._has_chosen_forest, self._lists = True, None
         if question.should_sweep_for_nearest(k, _FOREST_PASSES):
-            self._lists = question.nearest_by_sweep(min(self.x.count, k + _SPARE_NEIGHBORS))
+            listed = (k if can_list_all(self.x, k) else 1) + _SPARE_NEIGHBORS
+            self._lists = question.nearest_by_sweep(min(self.x.count, listed))
 
     def _distances(self, keys: np.ndarray, rows: np.ndarray, queries: Rows) -> np.ndarray:
         """Uses up the keys."""

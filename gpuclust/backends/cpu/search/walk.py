@@ -21,7 +21,7 @@ from gpuclust.backends.cpu.pointers import at, by_worker, pointers, share_of
 from gpuclust.backends.cpu.search.keys import NEAREST, ROW, keys_to
 from gpuclust.backends.cpu.search.tree import LEAF, NO_ROW, Tree
 from gpuclust.backends.cpu.simd import Vector, lane_bits, load, lowest_bit
-from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, workers_for
+from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, next_task_or_pause, workers_for
 
 # Where a walk starts: at the root, at the queries' own leaf, or there and then only to its left.
 FROM_ROOT, OUTWARD, LEFTWARD = 0, 1, 2
@@ -31,6 +31,7 @@ _ALL_LANES = 2**LEAF - 1
 _TASK_LEAVES = 64
 _PROBED_LEAVES = 6
 _TASK_WORK = 2e8  # in multiply-adds, as `team` counts
+_WORST_TASK_WORK = 2e10  # if its leaves should meet all rows
 
 
 class Walk(NamedTuple):
@@ -56,6 +57,7 @@ class _Job(NamedTuple):
     visitor: Any
     scratch: Scratch
     leaves: Any  # the first, the one past the last, the stride, how many make a task, and the most steps
+    step_work: float
 
 
 _begin, _admit, _visit, _finish = (policy_method(name) for name in ("begin", "admit", "visit", "finish"))
@@ -100,7 +102,7 @@ def _first_nodes(walk: Walk, stack: Any, leaf: int) -> int:
 def _walk(board: np.ndarray, worker: int, arguments: _Job) -> None:
     job, own = pointers(arguments), share_of(arguments.scratch, worker)
     walk, tree, width = job.walk, job.walk.tree, job.walk.tree.width
-    task = next_task(pointers(board), worker, FIRST_TASK)
+    task, work_done = next_task(pointers(board), worker, FIRST_TASK), 0.0
     while task >= 0:
         stride, steps = job.leaves[2], 0
         first = job.leaves[0] + task * job.leaves[3] * stride
@@ -140,7 +142,8 @@ def _walk(board: np.ndarray, worker: int, arguments: _Job) -> None:
                     steps += 1
             _finish(job.visitor, walk, own, leaf)
         own.steps[0] += steps
-        task = next_task(pointers(board), worker, task)
+        work_done += steps * job.step_work
+        task = next_task_or_pause(pointers(board), worker, task, work_done)
 
 
 def work_per_step(width: int) -> float:
@@ -157,7 +160,7 @@ def _bind(walk: Walk, visitor: Any, list_size: int, n_workers: int) -> tuple[_Jo
         (LEAF * list_size, np.float64),
         (LEAF * list_size, np.int32),
     )
-    job = _Job(walk, visitor, Scratch(*scratch), np.empty(5, np.int64))
+    job = _Job(walk, visitor, Scratch(*scratch), np.empty(5, np.int64), float(work_per_step(walk.tree.width)))
     job.scratch.steps.fill(0)
     return job, Team(_walk, job, n_workers)
 
@@ -177,9 +180,10 @@ class Walker:
         """Walk with all the queries, in stretches that end soon enough for Ctrl-C."""
         job, first, n_leaves = self._job, 0, self._job.walk.queries.n_leaves
         leaf_work, tasks = self._most_work, 8 * self._n_workers
+        most_leaves = max(1, min(_TASK_LEAVES, int(_WORST_TASK_WORK / self._most_work)))
         while first < n_leaves:
             count = min(n_leaves - first, tasks * max(1, int(_TASK_WORK / leaf_work)))
-            task_leaves = min(_TASK_LEAVES, -(-count // tasks))
+            task_leaves = min(most_leaves, -(-count // tasks))
             job.leaves[:] = first, first + count, 1, task_leaves, 2**62
             self._team.run(-(-count // task_leaves), task_leaves * leaf_work)
             before, self.n_steps = self.n_steps, sum(job.scratch.steps[:, 0].tolist())

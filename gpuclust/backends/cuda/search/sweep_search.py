@@ -12,6 +12,7 @@ from gpuclust.backends.cuda.search.keys import KeyRule, Kind, Lists
 from gpuclust.backends.cuda.search.row_lists import Shuffle, Unshuffled, all_rows, select_rows
 from gpuclust.backends.cuda.search.sweep import Sweep, Task, equal_limits
 from gpuclust.backends.cuda.search.sweep_components import label_within, sweep_components
+from gpuclust.backends.list_limits import can_list_all, query_batches
 from gpuclust.backends.protocol import Array, Metric, Rows
 from gpuclust.backends.search_protocol import DenseComponents, Neighbors
 
@@ -45,8 +46,12 @@ class SweepSearch:
         return self._nearest(queries, k).as_neighbors(queries or self._x, self._x, self._metric, dtype)
 
     def kth_keys(self, k: int) -> Array:
-        if self._metric is None:  # a line of a matrix that may not be symmetric says nothing of edges
-            return self._nearest(None, k).keys[:, k - 1].copy()
+        # A line of a matrix may not be symmetric and says nothing of edges, so its list is not kept.
+        if self._metric is None or not can_list_all(self._x, k):
+            keys = cupy.empty(self._x.count, np.float64)
+            for run, queries in query_batches(self._x, k):
+                keys[run] = self._nearest(queries, k).keys[:, k - 1]
+            return keys
         self._near = self._nearest(None, min(self._x.count, max(_LISTED_EDGES, k + _NEIGHBORS_PAST_FLOOR)))
         return self._near.keys[:, k - 1].copy()
 
