@@ -135,6 +135,8 @@ def test_one_cell_anywhere_settles_or_spoils_a_long_column(row):
         ("x", pd.Categorical([10, 20, 30] * 9), "category"),
         ("x", ["Yes", " no", "TRUE", "n", ""], "boolean"),
         ("x", [0, 1, None], "boolean"),
+        ("x", ["1", "", "1"], "boolean"),
+        ("x", pd.cut([1, 5, 9] * 9, 3), "category"),
         ("x", ["a", "a "], "constant"),
         ("x", [5, 5, None], "constant"),
         ("x", ["", "NA"], "empty"),

@@ -70,7 +70,7 @@ def test_cell_text_stays_text():
     assert "<b>" not in result._repr_html_()
     axes = result.plot(Figure().subplots())
     axes.figure.savefig(io.BytesIO())  # mathtext would fail to parse
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["$a^$ = c"]
+    assert [label.get_text() for label in axes.get_yticklabels()] == [r"\$a^\$ = c"]
     assert [text.get_text() for text in axes.texts] == ["0%", "100%"]
 
 

@@ -1,5 +1,6 @@
 """`TableEncoder`: the matrix, the report, the overrides and the saved state."""
 
+import cProfile
 import io
 import json
 import pickle
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from gpuclust import KPrototypes, TableEncoder
+from gpuclust.analysis.columns import Request, read_column
 from gpuclust.analysis.reading import read_table
 from tests.datasets import standardised, subscribers
 
@@ -237,3 +239,15 @@ def test_new_rows_must_have_the_columns_in_use_and_say_what_is_unread():
 @pytest.mark.filterwarnings("ignore")
 def test_passes_the_checks_of_scikit_learn():
     check_estimator(TableEncoder())
+
+
+def test_python_does_no_work_for_each_row():
+    def calls(n_rows):
+        table, profiler = subscribers(n_rows).astype(str), cProfile.Profile()
+        with profiler:
+            for name, column in table.items():  # one by one, since the profiler sees only this thread
+                read_column(name, column, Request())
+            TableEncoder().fit_transform(table)
+        return sum(entry.callcount for entry in profiler.getstats())
+
+    assert calls(40_000) < 1.5 * calls(4_000)

@@ -45,6 +45,8 @@ def as_arrow(column: Any) -> pa.Array:
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.to_timestamp()
+        elif isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
+            column = column.cat.rename_categories(str)
         try:
             cells = pa.array(column, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # objects of several types

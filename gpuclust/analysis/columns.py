@@ -287,15 +287,19 @@ def _reconsidered(column: Column) -> Column:
         return column
     is_absent = np.isnan(column.values)
     present = column.values[~is_absent] if is_absent.any() else column.values
-    if not len(present) or present.min() == present.max():
+    are_ticks = is_absent.any() and len(present) and (present == 1).all()  # a 1 or a blank
+    if not len(present) or (present.min() == present.max() and not are_ticks):
         return replace(column, kind="constant" if len(present) else "empty")
     if column.kind == "date" or (present != np.rint(present)).any():
         return column
     if _is_named(column.name, _ID_NAME):
         return _categories(column.name, Text.of(pa.array(column.values, from_pandas=True), ()), None)
-    if present.min() == 0 and present.max() == 1:
-        codes = np.where(is_absent, -1, column.values).astype(np.int32)
-        return replace(column, kind="boolean", values=codes, keys=("no", "yes"), labels=("0", "1"))
+    if present.min() >= 0 and present.max() == 1:
+        first = int(present.min())
+        codes = np.where(is_absent, -1, column.values - first).astype(np.int32)
+        return replace(
+            column, kind="boolean", values=codes, keys=("no", "yes")[first:], labels=("0", "1")[first:]
+        )
     if (dates := spellings.compact_dates(column.values)) is not None:
         return replace(column, kind="date", values=dates)
     if _are_serial_numbers(column.name, present):

@@ -50,8 +50,8 @@ class Contrast(NamedTuple):
     effects: np.ndarray  # their difference, in standard deviations
 
     @property
-    def title(self) -> str:
-        return self.column.name if self.category is None else f"{self.column.name} = {self.category}"
+    def subject(self) -> list[str]:
+        return [self.column.name] if self.category is None else [self.column.name, self.category]
 
     def show(self, value: float) -> str:
         if math.isnan(value):
@@ -64,11 +64,11 @@ class Contrast(NamedTuple):
         return f"{self.show(self.here[group])} against {self.show(self.elsewhere[group])} elsewhere"
 
     def trait(self, group: int) -> str:
-        is_more = self.effects[group] > 0
+        title, is_more = " = ".join(self.subject), self.effects[group] > 0
         if self.category is not None and is_more:
-            return self.title if self.here[group] > 0.5 else f"often {self.title}"
+            return title if self.here[group] > 0.5 else f"often {title}"
         words = ("early", "late") if self.column.kind == "date" else ("low", "high")
-        return f"{words[int(is_more)] if self.category is None else 'seldom'} {self.title}"
+        return f"{words[int(is_more)] if self.category is None else 'seldom'} {title}"
 
 
 class Summary(NamedTuple):

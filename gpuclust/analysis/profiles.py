@@ -79,6 +79,7 @@ class Profile(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the heat map of what most sets the clusters apart."""
+        from gpuclust.plot.canvas import literal
         from gpuclust.plot.heat_map import heat_map
 
         groups = np.flatnonzero(self._largest(self.sizes))
@@ -86,8 +87,11 @@ class Profile(Result):
         shares = (self.sizes / self.sizes.sum()).iloc[groups]
         effects = pd.DataFrame(
             [contrast.effects[groups] for contrast in contrasts],
-            [contrast.title for contrast in contrasts],
-            [f"{'noise' if cluster == NOISE else cluster}\n{share:.0%}" for cluster, share in shares.items()],
+            [" = ".join(map(literal, contrast.subject)) for contrast in contrasts],
+            [
+                f"{'noise' if cluster == NOISE else literal(cluster)}\n{share:.0%}"
+                for cluster, share in shares.items()
+            ],
         )
         texts = [[contrast.show(mean) for mean in contrast.here[groups]] for contrast in contrasts]
         axes = heat_map(effects, texts, ax=ax)
