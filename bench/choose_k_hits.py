@@ -99,6 +99,11 @@ def groups_along_one_column(random: Random) -> Case:
     return X, k
 
 
+def groups_along_one_scaled_column(random: Random) -> Case:
+    X, k = groups_along_one_column(random)
+    return _standardised(X), k
+
+
 def groups_beside_categories(random: Random) -> Case:
     X, k = separated_groups(random)
     return np.hstack([X, *(np.eye(3)[random.integers(3, size=len(X))] for _ in range(3))]), k
@@ -115,7 +120,7 @@ def overlapping_groups(random: Random) -> Case:
 FAMILIES: list[Callable[[Random], Case]] = [
     *(gaussian, correlated_gaussian, uniform_box, skewed_columns, counts_and_ratings, independent_categories),
     *(separated_groups, uneven_stretched_groups, groups_along_one_column, groups_beside_categories),
-    *(touching_groups, overlapping_groups),
+    *(groups_along_one_scaled_column, touching_groups, overlapping_groups),
 ]
 
 

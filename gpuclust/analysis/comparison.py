@@ -166,7 +166,7 @@ def _centroid_scores(x: Rows, labels: np.ndarray) -> dict[str, float]:
 
 
 def _agreement(classes: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Noise as one cluster would earn credit for dropping a whole class, and no noise for dropping the hard rows."""
+    """As one cluster, noise would earn credit for dropping a class; left out, for dropping the hard rows."""
     classes, labels = classes[classes >= 0], labels[classes >= 0]
     labels = np.where(labels < 0, labels.max() + 1 + np.arange(len(labels)), labels)
     return adjusted_rand_score(classes, labels), normalized_mutual_info_score(classes, labels)

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CORE_SHARES = 0.3, 0.5, 0.65, 0.8, 0.9, 0.97  # of the rows that each candidate makes core
-_PAST_KNEE = 1, 1.4
+_PAST_KNEE = 1, 1.4, 2
+_STEADY = 1.15  # the factor in eps over which a count of clusters must hold
 _OUTLIER_SHARE = 0.01
 _SIZEABLE = 0.02  # of the rows
+_CRUMB_ROWS = 10
 _MOST_LEFT_OUT = 0.3  # of the rows, as noise or in crumbs
 
 
@@ -39,9 +41,11 @@ class _Trial(NamedTuple):
     def of(cls, labels: np.ndarray) -> "_Trial":
         shares = np.bincount(labels + 1) / len(labels)
         noise, clusters = shares[0], shares[1:]
-        # Beside many small clusters, none is a crumb.
-        sizeable = clusters[clusters >= min(_SIZEABLE, clusters.max(initial=0) / 10)]
-        return cls(len(clusters), len(sizeable), noise, clusters.max(initial=0), sizeable.sum())
+        largest = clusters.max(initial=0)
+        # Among clusters that are all small, none is a crumb.
+        least = max(min(_SIZEABLE, largest / 10), min(_CRUMB_ROWS / len(labels), largest / 2))
+        sizeable = clusters[clusters >= least]
+        return cls(len(clusters), len(sizeable), noise, largest, sizeable.sum())
 
 
 @dataclass(repr=False, eq=False)
@@ -71,8 +75,9 @@ def suggest_eps(
 ) -> EpsSuggestion:
     """Try DBSCAN at the knee of the k-distance curve and at a few values round it, on all rows.
 
-    The knee alone often merges neighbouring groups. So `eps` is the largest candidate that still finds as
-    many sizeable clusters as most of those that find several and keep 70% of the rows in them.
+    The knee alone can merge neighbouring groups or shatter thin ones. So `eps` is the largest candidate that
+    gives the most sizeable clusters, among counts that hold while eps grows by 15% and that keep 70% of the
+    rows. If there is no such count above one, it is the knee.
 
     Parameters
     ----------
@@ -88,8 +93,8 @@ def suggest_eps(
     Returns
     -------
     EpsSuggestion
-        `table` has a row for each candidate eps: `n_clusters`, `n_sizeable` (those with 2% of the rows, or a
-        tenth of the largest one's), `noise_share` and `largest_share`. `eps` is the one to try first, with
+        `table` has a row for each candidate eps: `n_clusters`, `n_sizeable` (all but those that are tiny
+        beside the largest), `noise_share` and `largest_share`. `eps` is the one to try first, with
         `min_samples`, and `verdict` says what it finds. `distances` is the curve: the least eps at which each
         row is core, sorted. `knee` is where it bends.
 
@@ -129,9 +134,10 @@ def suggest_eps(
                 labels = search.radius_components(float(scale.to_keys(eps)), None, needed).labels
                 trials[eps] = _Trial.of(backend.download(labels))
                 progress.reach(len(trials))
-        eps = _preferred(trials, bend)
+        steady = _preferred(trials)
+        eps = steady or _rounded_up(bend)
         found = pd.DataFrame(trials.values(), pd.Index(trials, name="eps")).drop(columns="sizeable_share")
-        verdict = _verdict(eps, needed, trials[eps])
+        verdict = _verdict(eps, needed, trials[eps], steady is not None)
         return EpsSuggestion(found, eps, bend, needed, distances, verdict, backend.name)
 
     return measure.compute(job, device, table, passes=1 + len(_CORE_SHARES) + len(_PAST_KNEE))
@@ -152,21 +158,21 @@ def _rounded_up(value: float) -> float:
     return float(f"{value + 0.51 * 10.0 ** (math.floor(math.log10(value)) - 2):.3g}")
 
 
-def _preferred(trials: dict[float, _Trial], bend: float) -> float:
+def _preferred(trials: dict[float, _Trial]) -> float | None:
     def n_found(eps: float) -> int:
         trial = trials[eps]
         return trial.n_sizeable if trial.sizeable_share >= 1 - _MOST_LEFT_OUT else 0
 
     runs = [list(run) for count, run in itertools.groupby(trials, n_found) if count > 1]
-    # A split that only the smallest radii show, and only once, is how any cloud crumbles.
-    runs = [run for run in runs if len(run) > 1 or trials[run[0]].sizeable_share >= 0.9]
-    return max(reversed(runs), key=len)[-1] if runs else _rounded_up(bend)
+    # Any cloud crumbles as eps shrinks, but into another number of pieces at each step.
+    steady = [run[-1] for run in runs if run[-1] >= _STEADY * run[0]]
+    return max(reversed(steady), key=n_found, default=None)
 
 
-def _verdict(eps: float, min_samples: int, trial: _Trial) -> str:
+def _verdict(eps: float, min_samples: int, trial: _Trial, is_steady: bool) -> str:
     crumbs = trial.n_clusters - trial.n_sizeable
     found = counted(trial.n_sizeable, "cluster") + (f" and {counted(crumbs, 'tiny one')}" if crumbs else "")
     outcome = f"eps={eps:g} with min_samples={min_samples} finds {found}, with {trial.noise_share:.1%} noise."
-    if trial.n_sizeable > 1 and trial.sizeable_share >= 1 - _MOST_LEFT_OUT:
+    if is_steady:
         return outcome
     return f"No eps tried splits the data steadily while keeping most of its rows; at the knee, {outcome}"

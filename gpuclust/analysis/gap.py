@@ -1,5 +1,6 @@
 """`gap_statistic`, and the sweep over k that it shares with `choose_k`."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -32,6 +33,7 @@ SWEEP_PARAMETERS = {
     "sample_size": SAMPLE_SIZE,
     "random_state": ["random_state"],
 }
+_MOST_KS = 1000
 _USUAL_ITERATIONS = 30
 _BYTES_PER_ROW = 96
 
@@ -62,7 +64,9 @@ class Sweep:
         self.n_rows = len(self.table.values)
         self._rows = sampled_rows(self.n_rows, sample_size, self.seed)
         self.n_sampled = self.n_rows if self._rows is None else len(self._rows)
-        asked = list(ks)
+        asked = list(itertools.islice(ks, _MOST_KS + 1))
+        if len(asked) > _MOST_KS:
+            raise ValueError(f"ks may hold at most {_MOST_KS:,} values. Try a coarser range first.")
         if not asked or not all(isinstance(k, Integral) and k >= 1 for k in asked):
             raise ValueError(f"ks must hold whole numbers from 1 up, as range(1, 11) does, not {ks!r}.")
         self.ks = sorted({int(k) for k in asked if k < self.n_sampled})

@@ -12,7 +12,7 @@ from gpuclust.algorithms.k_sweep import refined
 from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.scores import calinski_harabasz, davies_bouldin
 from gpuclust.analysis.gap import SWEEP_PARAMETERS, Sweep, Swept, one_standard_error_pick
-from gpuclust.analysis.k_verdict import category_notes, judge
+from gpuclust.analysis.k_verdict import judge
 from gpuclust.analysis.knee import knee
 from gpuclust.analysis.result import Result
 from gpuclust.analysis.valleys import Landscape
@@ -90,9 +90,9 @@ def choose_k(
     KChoice
         `table` has a row for each k: `inertia`, `silhouette`, `calinski_harabasz`, `davies_bouldin`, `gap`,
         `gap_error`, and `groups`, the number of separated groups among the k clusters. `best_k` is the
-        most groups found, even if `ks` lacks it. `verdict` says so in a sentence, `notes` qualify it, and
-        `picks` holds each method's k. `labels` are those of k-means with `best_k`, `centers[k]` are the
-        centres for each k, and `sample_size` counts the sampled rows.
+        most groups found, there or along one column, even if `ks` lacks it. `verdict` says so in a sentence,
+        `notes` qualify it, and `picks` holds each method's k. `labels` are those of k-means with `best_k`,
+        `centers[k]` are the centres for each k, and `sample_size` counts the sampled rows.
 
     Examples
     --------
@@ -135,9 +135,11 @@ def _choose(sweep: Sweep, swept: Swept, names: Sequence[Any], progress: Progress
         )
 
     picks = _picks(table, np.array(inertias))
-    best_k, verdict, notes = judge(table, picks)
-    suspects = {k: sample_labels[k] for k in (best_k, picks["silhouette"]) if k in sample_labels}
-    notes += category_notes(landscape, suspects, names) + sweep.notes
+    favourite = picks["silhouette"]
+    if favourite and landscape.separates_all(sample_labels[favourite]):
+        table.loc[favourite, "groups"] = sample_labels[favourite].max() + 1
+    best_k, verdict, notes = judge(table, picks, landscape, sample_labels, names)
+    notes += sweep.notes
     if sample is not whole:
         notes.append(
             f"Starts, silhouettes, gaps and groups used a random sample of {sweep.n_sampled:,} of the "

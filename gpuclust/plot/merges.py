@@ -20,7 +20,7 @@ def dendrogram(
     *,
     n_clusters: int | None = None,
     height: float | None = None,
-    max_leaves: int = 40,
+    max_leaves: int = 30,
     labels: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -32,7 +32,7 @@ def dendrogram(
     n_clusters : int, default=None
     height : float, default=None
         Where to cut; give at most one. With neither, the cut lies in the largest gap between merges.
-    max_leaves : int, default=40
+    max_leaves : int, default=30
         A larger tree is drawn down to so many branches, each labelled with its number of rows in brackets.
     labels : array of shape (n_samples,), default=None
         Names for the rows, in place of their numbers.
