@@ -8,6 +8,9 @@ from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.weights import Weights
 from gpuclust.backends.protocol import ClusterSums, Lloyd, Outcome, Rows
 
+# Scikit-learn's order among several far rows takes all distances in one array. Past this, it is by distance.
+_MOST_ROWS_TO_GATHER = 2**22
+
 
 def lloyd(
     x: Rows,
@@ -44,11 +47,15 @@ def empty_clusters(x: Rows, sums: ClusterSums) -> np.ndarray:
 def _refill_empty_clusters(x: Rows, weights: Weights, state: Lloyd, sums: ClusterSums) -> None:
     """Each takes one of the rows farthest from their centres, unless every row is on its centre."""
     empty = empty_clusters(x, sums)
-    distances = x.backend.download(x.backend.center_distances(x, state.centers(), state.labels))
-    if weights.host is not None:
-        distances[weights.host == 0] = -1  # such a row would leave the cluster as empty as before
-    rows = _farthest(distances, len(empty))
-    rows = rows[distances[rows] > 0]
+    distances = x.backend.center_distances(x, state.centers(), state.labels)
+    if x.count > _MOST_ROWS_TO_GATHER:
+        rows = x.backend.largest(distances, weights.values, len(empty))[0]
+    else:
+        distances = x.backend.download(distances)
+        if weights.host is not None:
+            distances[weights.host == 0] = -1  # such a row would leave the cluster as empty as before
+        rows = _farthest(distances, len(empty))
+        rows = rows[distances[rows] > 0]
     state.update_relocating(sums, rows, empty[: len(rows)])
 
 

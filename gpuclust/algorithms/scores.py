@@ -27,7 +27,7 @@ def davies_bouldin(x: Rows, labels: Array, n_clusters: int) -> float:
     means = _means(x, labels, n_clusters)
     distances = backend.center_distances(x, means.centers, labels, means.residuals, root=True)
     radii = _means(_rows(backend, distances.reshape(-1, 1)), labels, n_clusters).centers[:, 0]
-    centers = _rows(backend, backend.upload(means.centers))
+    centers = _rows(backend.home, backend.home.upload(means.centers))
     worst = np.empty(n_clusters)
     for some in np.array_split(np.arange(n_clusters), -(-(n_clusters**2) // _PAIRS_AT_ONCE)):
         apart = _centroid_distances(centers, means, some)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust.algorithms.draws import RowSampler, chances
+from gpuclust.algorithms.draws import RowSampler
 from gpuclust.algorithms.lloyd import lloyd
 from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.weights import Weights
@@ -49,7 +49,7 @@ def random_rows(
         raise ValueError(
             f"init='random' needs n_clusters={n_clusters} rows with weight, but only {n_usable} have any."
         )
-    return random_state.choice(x.count, n_clusters, replace=False, p=chances(x.count, weights.host))
+    return RowSampler(x.count, weights.host).draw_distinct(random_state, n_clusters)
 
 
 def random_centers(

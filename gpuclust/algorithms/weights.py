@@ -30,7 +30,7 @@ class Weights(NamedTuple):
         if self.host is None:
             return self
         taken = self.host[indices]
-        return Weights(taken, rows.backend.upload(taken), self.unit)
+        return Weights(taken, rows.backend.home.upload(taken), self.unit)
 
     def grids(self, rows: Rows) -> SumGrids:
         """Grids on which the weighted rows and the weights add up exactly."""

@@ -1,5 +1,6 @@
 """Which GPUs this process can reach, and why not. CuPy is imported only by the calls that need it."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -89,6 +90,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, cuda.runtime.CUDARuntimeError | cuda.driver.CUDADriverError):
         return error.status == 2
     return isinstance(error, cuda.memory.OutOfMemoryError)
+
+
+def release_memory() -> None:
+    """Give the driver what CuPy's pool keeps unused on the current GPU."""
+    cupy = import_cupy()
+    # After a kernel's fault every call fails, and the first error is the one to report.
+    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def _describe(ordinal: int, cards: dict[nvml.PciAddress, nvml.Card]) -> nvml.Card:

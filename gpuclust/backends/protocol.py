@@ -18,6 +18,8 @@ Callers guarantee finite values, at least one row and column, fewer than 2**31 r
 that the largest magnitude among the rows and centres of a call is 0 or within `SAFE_MAGNITUDES`.
 """
 
+import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -43,6 +45,11 @@ class Extent(NamedTuple):
     largest: float  # NaN if any value is NaN, else infinite if any is infinite
     smallest: float  # among those above zero; infinite if there is none
 
+    @classmethod
+    def of_all(cls, extents: Sequence["Extent"]) -> "Extent":
+        largests, smallests = zip(*extents, strict=True)
+        return cls(math.nan if any(map(math.isnan, largests)) else max(largests), min(smallests))
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -61,11 +68,11 @@ class Rows:
         return self.values.shape[1]
 
     def take(self, indices: np.ndarray) -> "Rows":
-        return Rows(self.backend, self.backend.take(self.values, indices), self.extent)
+        return Rows(self.backend.home, self.backend.take(self.values, indices), self.extent)
 
     def to_host(self, indices: np.ndarray) -> np.ndarray:
         """A few rows as float64, to serve as centres."""
-        return self.backend.download(self.take(indices).values).astype(np.float64)
+        return self.backend.home.download(self.take(indices).values).astype(np.float64)
 
 
 class Metric(NamedTuple):
@@ -197,6 +204,10 @@ class MiniBatch(Protocol):
 class Backend(Protocol):
     name: str  # "cpu" or "cuda:N"
 
+    @property
+    def home(self) -> "Backend":
+        """Where `take` leaves its rows, and small tables go: the backend itself, unless it is partitioned."""
+
     def activate(self) -> AbstractContextManager[object]:
         """The context in which every other method is called."""
 
@@ -266,6 +277,23 @@ class Backend(Protocol):
         self, x: Rows, weights: Array | None, labels: Array | None, n_clusters: int, grids: SumGrids
     ) -> Means:
         """Means from exact sums; zeros for a cluster with no weight. No labels means one cluster."""
+
+    def cluster_sums(
+        self,
+        x: Rows,
+        weights: Array | None,
+        labels: Array | None,
+        n_clusters: int,
+        grids: SumGrids,
+        onto: ClusterSums | None = None,
+    ) -> ClusterSums:
+        """The first half of `cluster_means`. Adds to `onto` in place, or to zeros. Ignore `changed`."""
+
+    def means_of(self, x: Rows, sums: ClusterSums, grids: SumGrids) -> Means:
+        """The second half. Of `x`, only the width matters."""
+
+    def largest(self, values: Array, weights: Array | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` rows with a value and a weight above 0, and their values: falling, then by row."""
 
     def is_relabelling(self, labels: Array, others: Array, n_clusters: int) -> bool:
         """Whether rows that share a label in `labels` always share one in `others`."""

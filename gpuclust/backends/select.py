@@ -5,13 +5,16 @@ import inspect
 import os
 import platform
 import re
+import traceback
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from gpuclust.backends import gpus
+from gpuclust.backends.budget import in_words, memory_limit
 from gpuclust.backends.errors import DeviceUnavailableError
 from gpuclust.backends.protocol import Backend
 
@@ -22,10 +25,21 @@ SMALL_JOB_OPERATIONS = 5e9
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 _MEMORY_CURE = "Free memory on the GPU, pass float32 or fewer rows, or pass device='cpu'."
+# CuPy's pool keeps what smaller jobs have freed, since asking the driver again takes longer than they do.
+_SHARE_WORTH_RELEASING = 1 / 8
+
+_only_gpu: ContextVar[int | None] = ContextVar("only_gpu", default=None)
 
 
 class DeviceMemoryError(DeviceUnavailableError, MemoryError):
     """The job does not fit in the GPU's free memory."""
+
+
+class Streaming(NamedTuple):
+    """Another way to do a job on a GPU, given the bytes that it may take there."""
+
+    job: Callable[[Backend, int], Any]
+    least_bytes: int
 
 
 class Device(NamedTuple):
@@ -88,29 +102,46 @@ def open_backend(name: str) -> Backend:
 
 
 def run_on_device(
-    job: Callable[[Backend], T], device: str, *, operations: float, needed_bytes: int, resident: int | None
+    job: Callable[[Backend], T],
+    device: str,
+    *,
+    operations: float,
+    needed_bytes: int,
+    resident: int | None,
+    streaming: Streaming | None = None,
 ) -> T:
     """Run `job` on the backend that `device` asks for.
 
     `operations` roughly counts its multiply-adds, `needed_bytes` is the device memory it wants, and
-    `resident` is the GPU that holds its input, if any. Under "auto" a job that runs out of device memory
-    starts again on the CPU, so it must not have changed anything that a second run depends on.
+    `resident` is the GPU that holds its input, if any. Where the GPU has less, `streaming` runs instead.
+    Under "auto" a job that runs out of device memory starts again on the CPU, so it must not have changed
+    anything that a second run depends on.
     """
     device = resolve_device(device)
     if device.startswith("cuda"):
         ordinal = resident if device == "cuda" else int(device.removeprefix("cuda:"))
-        return _run(job, _gpu_with_room(ordinal, needed_bytes))
+        return _run_on_gpu(job, _chosen_gpu(ordinal), needed_bytes, streaming)
     if device == "auto" and (
         resident is not None or (operations > SMALL_JOB_OPERATIONS and gpus.might_exist())
     ):
         try:
-            return _run_reporting_memory(job, _gpu_with_room(resident, needed_bytes))
+            return _run_reporting_memory(job, _chosen_gpu(resident), needed_bytes, streaming)
         except gpus.NoGpuError:
             pass
         except DeviceUnavailableError as error:
             _warn_of_fallback(error)
     # Outside the handler, whose traceback would keep the failed run's device arrays alive.
     return _run(job, open_backend("cpu"))
+
+
+@contextmanager
+def first_gpu_only() -> Iterator[None]:
+    """Choose no GPU but cuda:0. Dask-CUDA shows a worker all GPUs, with its own first."""
+    token = _only_gpu.set(0)
+    try:
+        yield
+    finally:
+        _only_gpu.reset(token)
 
 
 def _describe_cpu() -> Device:
@@ -142,9 +173,42 @@ def _run(job: Callable[[Backend], T], backend: Backend) -> T:
         return job(backend)
 
 
-def _run_reporting_memory(job: Callable[[Backend], T], backend: Backend) -> T:
+def _run_on_gpu(
+    job: Callable[[Backend], T], backend: Backend, needed_bytes: int, streaming: Streaming | None
+) -> T:
+    with backend.activate():
+        free = backend.free_bytes()
+        least = needed_bytes if streaming is None else min(needed_bytes, streaming.least_bytes)
+        if least > free:
+            is_limit = free == memory_limit()
+            room = f"GPUCLUST_MEMORY_LIMIT allows {in_words(free)}. Raise it, or pass device='cpu'."
+            room = room if is_limit else f"{backend.name} has {in_words(free)} free. {_MEMORY_CURE}"
+            raise DeviceMemoryError(f"This job needs {in_words(least)} of memory, and {room}")
+        try:
+            result = (
+                job(backend) if streaming is None or needed_bytes <= free else streaming.job(backend, free)
+            )
+        except BaseException as error:
+            _forget_locals(error)
+            gpus.release_memory()
+            raise
+        if needed_bytes > _SHARE_WORTH_RELEASING * free:
+            gpus.release_memory()
+        return result
+
+
+def _forget_locals(error: BaseException | None) -> None:
+    """Whoever keeps an exception, as a notebook does, would keep device arrays through its frames."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__
+
+
+def _run_reporting_memory(
+    job: Callable[[Backend], T], backend: Backend, needed_bytes: int, streaming: Streaming | None
+) -> T:
     try:
-        return _run(job, backend)
+        return _run_on_gpu(job, backend, needed_bytes, streaming)
     except Exception as error:
         if gpus.is_out_of_memory(error):
             raise DeviceMemoryError(f"{backend.name} ran out of memory. {_MEMORY_CURE}") from error
@@ -170,14 +234,9 @@ def _open_gpu(ordinal: int) -> Backend:
     return _opened()[ordinal]
 
 
-def _gpu_with_room(ordinal: int | None, needed_bytes: int) -> Backend:
-    backend = _roomiest_gpu() if ordinal is None else _open_gpu(ordinal)
-    if needed_bytes > (free := _free_bytes(backend)):
-        raise DeviceMemoryError(
-            f"This job needs {needed_bytes / 1e6:,.0f} MB of memory, and {backend.name} has "
-            f"{free / 1e6:,.0f} MB free. {_MEMORY_CURE}"
-        )
-    return backend
+def _chosen_gpu(ordinal: int | None) -> Backend:
+    ordinal = _only_gpu.get() if ordinal is None else ordinal
+    return _roomiest_gpu() if ordinal is None else _open_gpu(ordinal)
 
 
 def _roomiest_gpu() -> Backend:

@@ -20,11 +20,15 @@ from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.seeding import SEEDERS
 from gpuclust.algorithms.weights import Weights
 from gpuclust.backends.device_arrays import cuda_ordinal, to_host
+from gpuclust.backends.partitioned.dask_rows import DaskRows, is_dask
+from gpuclust.backends.partitioned.sources import HostRows, Source
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Metric
 from gpuclust.estimators import handoff
+from gpuclust.estimators.dask_input import by_partition
 from gpuclust.estimators.distances import distance_matrix
 from gpuclust.estimators.portable import PortableEstimator
-from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
+from gpuclust.estimators.spread import Cost, compute_spread
+from gpuclust.estimators.tables import Table, checked_dask_columns, checked_weights, rescaled, safe_exponent
 
 # NumPy's integers pass too, such as `labels.max() + 1`. They wrap round, so `int` comes before arithmetic.
 POSITIVE = Interval(Integral, 1, None, closed="left")
@@ -68,6 +72,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """Return the number of each row's nearest centre, the lowest where several are equally near."""
         if issparse(X):
             return self._hand_off("predict", X)
+        if is_dask(X):
+            return self._by_partition("predict", X)
         table = self._new_table(X)
 
         def job(backend: Backend) -> Array:
@@ -80,6 +86,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """Return the Euclidean distance from each row to each centre."""
         if issparse(X):
             return self._hand_off("transform", X)
+        if is_dask(X):
+            return self._by_partition("transform", X)
         table = self._new_table(X)
         centers = Table.of(self._host_centers(), "cluster_centers_")
         distances = distance_matrix(table, centers, Metric("euclidean"), self.device)
@@ -109,6 +117,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Labels that are a Dask array are left out: they mean nothing without their cluster."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+
     def _hand_off(self, method: str, X: Any, **options: Any) -> Any:
         if not method.endswith("fit"):
             check_is_fitted(self)
@@ -117,7 +129,17 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _new_table(self, X: Any) -> Table:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return Table.of(X, estimator=self, reset=False)
+        return Table.of_any_size(X, self, reset=False)
+
+    def _by_partition(self, method: str, X: Any) -> Any:
+        """Lazily, by a copy of the model that holds little more than the centres."""
+        check_is_fitted(self)
+        dtype, centers = checked_dask_columns(X, self, reset=False)[1], self._host_centers()
+        twin = type(self)(len(centers), device=self.device).set_output(transform="default")
+        twin.cluster_centers_, twin.n_features_in_ = centers.copy(), centers.shape[1]
+        distances = np.empty((0, len(centers)), np.promote_types(dtype, centers.dtype))
+        blank = np.empty(0, np.int32) if method == "predict" else distances
+        return by_partition(getattr(twin, method), X, dtype, blank)
 
     def _host_centers(self) -> np.ndarray:
         centers = np.ascontiguousarray(to_host(self.cluster_centers_))
@@ -128,12 +150,14 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             )
         return centers
 
-    def _compute(self, job: Callable[[Backend], Any], table: Table, passes: float) -> Any:
+    def _compute(
+        self, job: Callable[[Backend], Any], table: Table, passes: float, seeding: str | None = None
+    ) -> Any:
         """`passes` guesses how often each row meets each centre."""
         (n_rows, width), n_clusters = table.values.shape, int(self.n_clusters)
-        extra_bytes = n_rows * (2 * width + _STATE_BYTES_PER_ROW) + 64 * n_clusters * width
         operations = passes * n_rows * (width + 6) * n_clusters
-        return compute(job, self.device, table, operations=operations, extra_bytes=extra_bytes)
+        row_bytes, fixed_bytes = 2 * width + _STATE_BYTES_PER_ROW, 128 * (n_clusters + 8) * (width + 8)
+        return compute_spread(job, self.device, table, Cost(operations, row_bytes, fixed_bytes, seeding))
 
     def _facing(
         self, backend: Backend, table: Table, weights: np.ndarray | None, centers: np.ndarray
@@ -180,10 +204,20 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """One set of first centres, in the problem's unit."""
         x, weights, exponent = problem
         if isinstance(self.init, str):
-            return SEEDERS[self.init](x, weights, int(self.n_clusters), random_state(), progress)
+            # A pass over Dask's partitions has a high fixed cost, and k-means++ takes one for each centre.
+            is_spread = isinstance(table.values, DaskRows) and x.backend is not x.backend.home
+            method = "k-means||" if is_spread and self.init == "k-means++" else self.init
+            return SEEDERS[method](x, weights, int(self.n_clusters), random_state(), progress)
         centers = self.init
         if callable(centers):
-            rows = table.hand_back(rescaled(x, -exponent).values).copy()  # theirs to change
+            if x.backend is x.backend.home and not (
+                isinstance(table.values, Source) and x.count == len(table.values)
+            ):
+                rows = table.hand_back(rescaled(x, -exponent).values).copy()  # theirs to change
+            else:  # too large to copy
+                rows = (
+                    table.values if isinstance(table.values, Source) else HostRows(table.values)
+                ).original()
             centers = centers(rows, self.n_clusters, random_state=random_state())
         centers = np.ldexp(self._checked_start(centers, table), exponent, dtype=np.float64)
         largest = max(abs(centers).max(), x.extent.largest)

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuclust.algorithms.scores import calinski_harabasz, davies_bouldin
-from gpuclust.backends.protocol import Array, Backend, Rows
-from gpuclust.estimators.labels import Numbering, checked_labels
-from gpuclust.estimators.tables import Table, compute, rescaled, safe_exponent
+from gpuclust.backends.partitioned.dask_rows import is_dask
+from gpuclust.backends.partitioned.sources import Source
+from gpuclust.backends.protocol import Array, Rows
+from gpuclust.estimators.dask_input import checked_vector
+from gpuclust.estimators.labels import Numbering, checked_labels, numbered_by_block
+from gpuclust.estimators.spread import Cost, compute_spread
+from gpuclust.estimators.tables import Table, rescaled, safe_exponent
+
+_USUAL_CLUSTERS = 100  # for the memory needed, where they are counted only block by block
 
 
 def calinski_harabasz_score(X: Any, labels: Any, *, device: str = "auto") -> float:
@@ -58,13 +64,22 @@ def davies_bouldin_score(X: Any, labels: Any, *, device: str = "auto") -> float:
 
 
 def _score(score: Callable[[Rows, Array, int], float], X: Any, labels: Any, device: str) -> float:
-    table = Table.of(X)
+    table = Table.of_any_size(X)
     n_rows, width = table.values.shape
-    numbers, sizes = Numbering.of(checked_labels(labels, n_rows))
+    if isinstance(table.values, Source):
+        numbering = None
+        labels = checked_vector(labels, n_rows) if is_dask(labels) else checked_labels(labels, n_rows)
+    else:
+        numbering = Numbering.of(checked_labels(labels, n_rows))
 
-    def job(backend: Backend) -> float:
+    def job(backend: Any) -> float:
+        if numbering is None:
+            numbers, n_clusters = numbered_by_block(backend, labels)
+        else:
+            numbers, n_clusters = backend.upload(numbering.numbers), len(numbering.sizes)
         x = table.place(backend)
-        return score(rescaled(x, safe_exponent(x.extent)), backend.upload(numbers), len(sizes))
+        return score(rescaled(x, safe_exponent(x.extent)), numbers, n_clusters)
 
+    n_clusters = _USUAL_CLUSTERS if numbering is None else len(numbering.sizes)
     # Two passes over host data take less time than copying it to a GPU, so it never counts as large.
-    return compute(job, device, table, operations=0, extra_bytes=16 * n_rows + 64 * len(sizes) * width)
+    return compute_spread(job, device, table, Cost(0, 16, 64 * n_clusters * width))

@@ -11,12 +11,14 @@ from sklearn.utils._param_validation import StrOptions, validate_params
 from gpuclust.backends import threads
 from gpuclust.backends.errors import DeviceUnavailableError
 from gpuclust.backends.host_memory import free_host_bytes
+from gpuclust.backends.partitioned.sources import Source
 from gpuclust.backends.protocol import Array, Backend, Metric
-from gpuclust.backends.select import open_backend
-from gpuclust.estimators import handoff
+from gpuclust.backends.select import Streaming, open_backend
+from gpuclust.estimators import handoff, streamed_pairs
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric, prepared
 from gpuclust.estimators.tables import NonFiniteError, Table, compute
 
+_CONVERTING_BYTES = 2**28
 _SURELY_FITS = 2**26  # bytes; asking the system takes longer than such a job
 
 
@@ -97,7 +99,12 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     size = n_rows * n_columns * dtype.itemsize
     receiver = tables[-1] if x.ordinal is None else x
 
+    def stream(backend: Backend, budget: int) -> np.ndarray:
+        return streamed_pairs.matrix(x, tables[-1], metric, dtype, backend, budget)
+
     def job(backend: Backend) -> Array:
+        if isinstance(x.values, Source) and not x.values.is_ready and backend.name == "cpu":
+            return stream(backend, _CONVERTING_BYTES)
         if receiver.ordinal is not None and backend.name == "cpu":
             check_room(n_rows, n_columns, dtype, None)
         rows, exponent = prepared(metric, *(table.place(backend) for table in tables))
@@ -107,7 +114,8 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
     with suppress(DeviceUnavailableError):  # `compute` explains it
         check_room(n_rows, n_columns, dtype, receiver.ordinal)
     extra_bytes = size + sum(bytes_to_prepare(table, metric) for table in tables)
-    return compute(job, device, *tables, operations=n_rows * n_columns * width, extra_bytes=extra_bytes)
+    streaming, operations = Streaming(stream, streamed_pairs.least_bytes(x)), n_rows * n_columns * width
+    return compute(job, device, *tables, operations=operations, extra_bytes=extra_bytes, streaming=streaming)
 
 
 def check_room(n_rows: int, n_columns: int, dtype: np.dtype, ordinal: int | None) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.device_arrays import cuda_ordinal, to_device, to_host
+from gpuclust.backends.partitioned.dask_rows import is_dask
 from gpuclust.backends.select import resolve_device
 from gpuclust.backends.threads import thread_count
+from gpuclust.estimators.dask_input import refusal
 
 _OURS_ALONE = "device", "device_"
 
@@ -16,6 +18,8 @@ def call_function(function: str, device: str, *arrays: Any, **options: Any) -> A
     from sklearn import cluster, metrics
 
     _require_cpu(device)
+    if any(map(is_dask, arrays[:1])):
+        raise refusal("X")
     ordinals = [cuda_ordinal(array) for array in arrays]
     on_host = [
         array if ordinal is None else to_host(array) for array, ordinal in zip(arrays, ordinals, strict=True)

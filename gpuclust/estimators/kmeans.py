@@ -12,12 +12,13 @@ from sklearn.utils._param_validation import StrOptions, validate_params
 from gpuclust.algorithms.kmeans import kmeans
 from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.seeding import plusplus_rows
-from gpuclust.algorithms.weights import Weights
+from gpuclust.algorithms.weights import UNWEIGHTED, Weights
 from gpuclust.backends.protocol import Array, Backend
 from gpuclust.estimators import handoff
 from gpuclust.estimators.center_model import POSITIVE, CenterModel, warn_of_few_clusters
 from gpuclust.estimators.randomness import Replayable
-from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
+from gpuclust.estimators.spread import Cost, compute_spread
+from gpuclust.estimators.tables import Table, checked_weights, rescaled, safe_exponent
 
 _USUAL_ITERATIONS = 30
 
@@ -113,7 +114,7 @@ class KMeans(CenterModel):
         """Cluster the rows of `X`, each counting `sample_weight` times. `y` is ignored."""
         if issparse(X):
             return self._hand_off("fit", X, sample_weight=sample_weight)
-        table = Table.of(X, estimator=self)
+        table = Table.of_any_size(X, self)
         n_init, weights = self._count_restarts(table), checked_weights(sample_weight, len(table.values))
         is_elkan = self.algorithm == "elkan" and self.n_clusters > 1
         if self.algorithm == "elkan" and not is_elkan:
@@ -137,10 +138,13 @@ class KMeans(CenterModel):
             self.inertia_, self.n_iter_ = problem.callers_inertia(best.inertia), best.n_iter
             self._keep_centers(table, problem, best.centers, table.values.dtype)
             if best.has_empty_cluster:
-                return int(np.count_nonzero(np.bincount(backend.download(best.labels))))
+                x, n_clusters = problem.x, len(best.centers)
+                sizes = backend.cluster_means(x, None, best.labels, n_clusters, UNWEIGHTED.grids(x)).weights
+                return int(np.count_nonzero(sizes))
             return self.n_clusters
 
-        n_distinct = self._compute(job, table, passes=n_init * min(max_iter, _USUAL_ITERATIONS))
+        seeding = self.init if isinstance(self.init, str) else ""
+        n_distinct = self._compute(job, table, n_init * min(max_iter, _USUAL_ITERATIONS), seeding)
         warn_of_few_clusters(n_distinct, self.n_clusters)
         return self
 
@@ -197,7 +201,7 @@ def kmeans_plusplus(
             "n_local_trials": n_local_trials,
         }
         return handoff.call_function("kmeans_plusplus", device, X, n_clusters=n_clusters, **options)
-    table = Table.of(X)
+    table = Table.of_any_size(X)
     (n_rows, width), n_clusters = table.values.shape, int(n_clusters)
     if n_rows < n_clusters:
         raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
@@ -217,6 +221,5 @@ def kmeans_plusplus(
             )
         return table.hand_back(given.take(rows).values), table.hand_back(rows)
 
-    return compute(
-        job, device, table, operations=16 * n_clusters * n_rows * (width + 6), extra_bytes=64 * n_rows
-    )
+    cost = Cost(16 * n_clusters * n_rows * (width + 6), 64, 0, "k-means++")
+    return compute_spread(job, device, table, cost)

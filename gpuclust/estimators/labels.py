@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from gpuclust.backends.device_arrays import to_host
+from gpuclust.backends.partitioned.arrays import Blocked
+from gpuclust.backends.partitioned.backend import PartitionedBackend
+from gpuclust.backends.partitioned.dask_rows import is_dask
 from gpuclust.backends.protocol import Partition
 
 
 def checked_labels(labels: Any, n_rows: int) -> np.ndarray:
-    labels = to_host(labels)
+    labels = to_host(labels.compute() if is_dask(labels) else labels)
     if labels.ndim != 1 or labels.dtype.kind not in "iu":
         labels = column_or_1d(labels, warn=True)
         with suppress(TypeError):  # pandas' NA, which `Numbering` explains
@@ -36,18 +39,39 @@ class Numbering(NamedTuple):
             counts = np.bincount(shifted)
             numbers, sizes = (np.cumsum(counts > 0, dtype=np.int32) - 1)[shifted], counts[counts > 0]
         else:
-            try:
-                _, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-            except TypeError as error:
-                raise TypeError(
-                    f"labels must be all numbers or all text, with none missing: {error}"
-                ) from error
-        if not 1 < len(sizes) < len(labels):
-            raise ValueError(
-                f"Number of labels is {len(sizes)}. Valid values are 2 to n_samples - 1 (inclusive)"
-            )
+            _, numbers, sizes = _distinct(labels, return_inverse=True, return_counts=True)
+        _check_count(len(sizes), len(labels))
         return cls(numbers.astype(np.int32, copy=False), sizes)
 
     def partition(self) -> Partition:
         keys = self.numbers.astype(np.min_scalar_type(len(self.sizes)))  # short keys get a radix sort
         return Partition(np.argsort(keys, kind="stable"), np.concatenate([[0], np.cumsum(self.sizes)]))
+
+
+def numbered_by_block(backend: PartitionedBackend, labels: Any) -> tuple[Blocked, int]:
+    """`Numbering` with no array as long as the labels: the numbers as a recipe, and how many there are."""
+    attached = backend.attach(labels)
+    distinct = _distinct(np.concatenate(backend.each(_distinct_of_block, attached)))
+    _check_count(len(distinct), len(attached))
+    return backend.converted(_numbers_among, np.int32, attached, distinct), len(distinct)
+
+
+def _distinct_of_block(labels: np.ndarray) -> np.ndarray:
+    return _distinct(checked_labels(labels, len(labels)))
+
+
+def _numbers_among(labels: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    is_numbered = distinct.dtype.kind in "iu" and distinct[0] == 0 and distinct[-1] == len(distinct) - 1
+    return (labels if is_numbered else distinct.searchsorted(labels)).astype(np.int32)
+
+
+def _distinct(labels: np.ndarray, **options: Any) -> Any:
+    try:
+        return np.unique(labels, **options)
+    except TypeError as error:
+        raise TypeError(f"labels must be all numbers or all text, with none missing: {error}") from error
+
+
+def _check_count(n_labels: int, n_rows: int) -> None:
+    if not 1 < n_labels < n_rows:
+        raise ValueError(f"Number of labels is {n_labels}. Valid values are 2 to n_samples - 1 (inclusive)")

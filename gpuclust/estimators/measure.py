@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from gpuclust.backends.device_arrays import cuda_ordinal, to_host
 from gpuclust.backends.protocol import Backend, Metric
+from gpuclust.backends.select import Streaming
 from gpuclust.estimators import handoff
 from gpuclust.estimators.keys import check_distances
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric
@@ -78,6 +79,7 @@ class Measure(NamedTuple):
         *tables: Table,
         passes: float = 1,
         result_bytes: int = 0,
+        streaming: Streaming | None = None,
     ) -> T:
         """Run a job that searches the first table for the rows of the last."""
         (n_rows, width), n_queries, metric = tables[0].values.shape, tables[-1].values.shape[0], self.metric
@@ -89,7 +91,9 @@ class Measure(NamedTuple):
                 2 * table.values.nbytes + 2 * bytes_to_prepare(table, metric) for table in tables
             )
         extra_bytes += _STATE_BYTES_PER_ROW * sum(table.values.shape[0] for table in tables)
-        return compute(job, device, *tables, operations=passes * operations, extra_bytes=extra_bytes)
+        return compute(
+            job, device, *tables, operations=passes * operations, extra_bytes=extra_bytes, streaming=streaming
+        )
 
     def handed_off_distances(self, device: str, *arrays: Any) -> np.ndarray:
         name, options = self

@@ -123,7 +123,7 @@ class MiniBatchKMeans(CenterModel):
         """Cluster the rows of `X`, drawing each in proportion to `sample_weight`. `y` is ignored."""
         if issparse(X):
             return self._hand_off("fit", X, sample_weight=sample_weight)
-        table = Table.of(X, estimator=self)
+        table = Table.of_any_size(X, self)
         n_rows, n_init = len(table.values), self._count_restarts(table)
         batch_size, init_size = self._sizes(n_rows)
         weights, replayable = checked_weights(sample_weight, n_rows), Replayable(self.random_state)
@@ -148,7 +148,7 @@ class MiniBatchKMeans(CenterModel):
                 self.inertia_ = problem.callers_square(smoothed) * total_weight
 
         # Steps are too small for a GPU to speed up, so only the last pass counts.
-        self._compute(job, table, passes=1)
+        self._compute(job, table, passes=1, seeding="")
         return self
 
     @_fit_context(prefer_skip_nested_validation=True)
@@ -157,7 +157,7 @@ class MiniBatchKMeans(CenterModel):
         if issparse(X):
             return self._hand_off("partial_fit", X, sample_weight=sample_weight)
         is_first = not self.__sklearn_is_fitted__()
-        table = Table.of(X, estimator=self, reset=is_first)
+        table = Table.of_any_size(X, self, reset=is_first)
         n_rows = len(table.values)
         if is_first:
             self._count_restarts(table)

@@ -8,8 +8,10 @@ from sklearn.utils._param_validation import Interval, validate_params
 
 from gpuclust.backends import threads
 from gpuclust.backends.host_memory import free_host_bytes
-from gpuclust.backends.protocol import Array, Backend
+from gpuclust.backends.protocol import Array, Backend, Rows
 from gpuclust.backends.search_protocol import Neighbors
+from gpuclust.backends.select import Streaming
+from gpuclust.estimators import streamed_pairs
 from gpuclust.estimators.keys import searchable
 from gpuclust.estimators.measure import Measure, any_table
 from gpuclust.estimators.tables import NonFiniteError, Table
@@ -93,8 +95,14 @@ def find_neighbors(
     dtype = np.result_type(*(table.values.dtype for table in tables))
 
     def job(backend: Backend) -> Neighbors:
-        rows, scale = searchable(measure.metric, *(table.place(backend) for table in tables))
-        search, asked = backend.search(rows[0], scale.metric), None if queries is None else rows[1]
+        return find(k, *(table.place(backend) for table in tables))
+
+    def stream(backend: Backend, budget: int) -> Neighbors:
+        return streamed_pairs.neighbors(tables[0], tables[-1], k, find, dtype, backend, budget)
+
+    def find(k: int, *given: Rows) -> Neighbors:
+        backend, (rows, scale) = given[0].backend, searchable(measure.metric, *given)
+        search, asked = backend.search(rows[0], scale.metric), rows[1] if len(rows) > 1 else None
         if not scale.exponent:
             return search.k_nearest(asked, k, dtype)
         found = search.k_nearest(asked, k, np.dtype(np.float64))
@@ -102,8 +110,16 @@ def find_neighbors(
 
     if x is not None and measure.is_ours(*tables):
         result_bytes = 24 * k * tables[-1].values.shape[0]
+        streaming = Streaming(stream, streamed_pairs.least_bytes_for_neighbors(x, k))
         try:
-            return measure.compute(job, device, *tables, passes=1 + k / 16, result_bytes=result_bytes)
+            return measure.compute(
+                job,
+                device,
+                *tables,
+                passes=1 + k / 16,
+                result_bytes=result_bytes,
+                streaming=None if measure.is_precomputed else streaming,
+            )
         except NonFiniteError:
             if not measure.is_precomputed:
                 raise

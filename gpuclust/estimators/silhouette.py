@@ -1,8 +1,9 @@
 """`silhouette_samples` and `silhouette_score`."""
 
+import math
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,15 +11,22 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, validate_params
 
 from gpuclust.backends import threads
-from gpuclust.backends.protocol import Array, Backend, Rows
-from gpuclust.estimators import handoff
+from gpuclust.backends.partitioned.dask_rows import is_dask
+from gpuclust.backends.partitioned.sources import Source
+from gpuclust.backends.protocol import Array, Backend, Metric, Rows
+from gpuclust.backends.select import Streaming
+from gpuclust.estimators import handoff, streamed_pairs
+from gpuclust.estimators.dask_input import checked_vector, entries
 from gpuclust.estimators.labels import Numbering, checked_labels
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric, prepared
+from gpuclust.estimators.spread import Cost, compute_spread
 from gpuclust.estimators.tables import Table, compute
 
 T = TypeVar("T")
 
 _CHUNKING_OPTIONS = "n_jobs", "working_memory"  # scikit-learn takes these among the metric's
+_SUMMARY_BYTES = 96 * 2**20
+_MOST_ROWS_TO_SHUFFLE = 2**25  # scikit-learn's sample takes 8 bytes for each row of the table
 
 
 @validate_params({"metric": [str, callable]}, prefer_skip_nested_validation=False)
@@ -105,14 +113,42 @@ def silhouette_score(
     if not _is_ours(X, metric, kwds):
         options = {"metric": metric, "sample_size": sample_size, "random_state": random_state, **kwds}
         return handoff.call_function("silhouette_score", device, X, labels, **options)
-    table, sample = Table.of(X), None
+    table, sample = (
+        Table.of(X) if sample_size is None or metric == "precomputed" else Table.of_any_size(X),
+        None,
+    )
     if sample_size is not None:
-        sample = check_random_state(random_state).permutation(len(table.values))[:sample_size]
+        sample = _draw_sample(table, int(sample_size), check_random_state(random_state))
+    if sample is not None and isinstance(table.values, Source):
+        n_rows = len(table.values)
+        labels = (
+            entries(checked_vector(labels, n_rows), sample)
+            if is_dask(labels)
+            else checked_labels(labels, n_rows)[sample]
+        )
+        table, sample = _sampled(table, sample), None
 
     def finish(backend: Backend, scores: Array) -> float:
+        if isinstance(scores, np.ndarray) and backend.name != "cpu":
+            return math.fsum(scores) / len(scores)
         return backend.total(scores, None) / len(scores)
 
     return _with_silhouettes(finish, table, labels, sample, metric, kwds, device)
+
+
+def _draw_sample(table: Table, size: int, random_state: np.random.RandomState) -> np.ndarray:
+    n_rows = len(table.values)
+    if isinstance(table.values, Source) and n_rows > _MOST_ROWS_TO_SHUFFLE:
+        generator = np.random.default_rng(random_state.randint(2**31, size=4))
+        return generator.choice(n_rows, min(size, n_rows), replace=False)
+    return random_state.permutation(n_rows)[:size]
+
+
+def _sampled(table: Table, sample: np.ndarray) -> Table:
+    """Some rows of a host table, after checking all of them where they lie."""
+    compute_spread(lambda backend: table.place(backend).extent, "cpu", table, Cost(0, 0, 0))
+    rows = table.values.take(sample) if isinstance(table.values, Source) else table.values[sample]
+    return table._replace(values=rows)
 
 
 def _metric_options(kwds: dict[str, Any]) -> dict[str, Any]:
@@ -153,13 +189,27 @@ def _with_silhouettes(
         (x,), _ = prepared(metric, x)
         return finish(backend, backend.silhouettes(x, partition, metric, table.values.dtype))
 
+    def stream(backend: Backend, budget: int) -> T:
+        scored = table if sample is None else _sampled(table, sample)
+        if sample is not None and scored.values.nbytes + state_bytes(len(sample)) <= budget:
+            (x,), _ = prepared(metric, scored.place(backend))
+            return finish(backend, backend.silhouettes(x, partition, metric, table.values.dtype))
+        return finish(
+            backend, streamed_pairs.silhouettes(scored, partition, cast(Metric, metric), backend, budget)
+        )
+
+    def state_bytes(n_scored: int) -> int:
+        copied = 0 if metric is None else (table.values.nbytes + bytes_to_prepare(table, metric)) // n_rows
+        # The summaries of a panel: two sides, of three values for each row and tile.
+        return (64 + copied) * n_scored + min(_SUMMARY_BYTES, n_scored**2 // 2)
+
+    streaming = None if metric is None else Streaming(stream, streamed_pairs.least_bytes(table))
     n_scored = len(partition.order)
     operations = n_scored**2 * (1 if metric is None else width + 20)
-    extra_bytes = 64 * n_rows
-    if metric is not None:
-        extra_bytes += (table.values.nbytes + bytes_to_prepare(table, metric)) // n_rows * n_scored
     with threads.limited_to(kwds.get("n_jobs")):
-        return compute(job, device, table, operations=operations, extra_bytes=extra_bytes)
+        return compute(
+            job, device, table, operations=operations, extra_bytes=state_bytes(n_scored), streaming=streaming
+        )
 
 
 def _entries(matrix: Rows, places: np.ndarray) -> Rows:

@@ -11,12 +11,18 @@ from sklearn.utils.validation import validate_data
 
 from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_device, to_host
 from gpuclust.backends.errors import DeviceUnavailableError
+from gpuclust.backends.partitioned.arrays import Blocked
+from gpuclust.backends.partitioned.backend import PartitionedBackend
+from gpuclust.backends.partitioned.dask_rows import DaskRows, is_dask
+from gpuclust.backends.partitioned.sources import HostRows, Source, is_mapped, placed_whole
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Rows
-from gpuclust.backends.select import run_on_device
+from gpuclust.backends.select import Streaming, run_on_device
+from gpuclust.estimators import dask_input
 
 T = TypeVar("T")
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_PLAIN = np.ndarray, np.memmap
 _MOST_ROWS = 2**31 - 1
 _TOP_EXPONENT = 400  # leaves centres room above the rows
 _SMALLEST_SAFE = 2.0**-440  # the last bit of such a value can still be squared
@@ -38,6 +44,8 @@ class Table(NamedTuple):
         cls, X: Any, name: str = "X", estimator: BaseEstimator | None = None, reset: bool = True
     ) -> "Table":
         """With an estimator, also record its columns (`reset`) or compare them with those recorded."""
+        if is_dask(X):
+            raise dask_input.refusal(name)
         ordinal = cuda_ordinal(X)
         _check_row_count(X, name)  # before any copy
         try:
@@ -50,29 +58,56 @@ class Table(NamedTuple):
             _check_columns(estimator, named, values.shape[1], reset)
         return cls(values, ordinal, name)
 
+    @classmethod
+    def of_any_size(cls, X: Any, estimator: BaseEstimator | None = None, reset: bool = True) -> "Table":
+        """As `of`, but a memory map or a Dask collection becomes a `Source`, for `compute_spread`."""
+        values: Source
+        if is_dask(X):
+            values = dask_input.open_rows(X, "X", *checked_dask_columns(X, estimator, reset))
+        elif type(X) in _PLAIN and is_mapped(X) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+            _check_row_count(X, "X")
+            values = HostRows(X)
+            if estimator is not None:
+                _check_columns(estimator, np.empty((0, X.shape[1])), X.shape[1], reset)
+        else:
+            return cls.of(X, "X", estimator, reset)
+        return cls(values, None, "X")
+
     def bytes_to_place(self) -> int:
         return self.values.nbytes if self.ordinal is None else 0
 
     def place(self, backend: Backend) -> Rows:
-        if self.ordinal is None or backend.name == "cpu":
+        if isinstance(backend, PartitionedBackend):
+            values = backend.table
+        elif isinstance(self.values, Source):
+            values = placed_whole(backend, self.values)
+        elif self.ordinal is None or backend.name == "cpu":
             values = backend.upload(self.values if self.ordinal is None else to_host(self.values))
         else:
             values = to_device(self.values, int(backend.name.removeprefix("cuda:")))
-        extent = backend.extent(values)
+        return Rows(backend, values, self.checked(backend.extent(values), backend))
+
+    def checked(self, extent: Extent, backend: Backend | None = None) -> Extent:
         if not math.isfinite(extent.largest):
-            raise NonFiniteError(self._describe_non_finite(math.isnan(extent.largest)))
-        return Rows(backend, values, extent)
+            raise NonFiniteError(self._describe_non_finite(math.isnan(extent.largest), backend))
+        return extent
 
     def hand_back(self, result: Array) -> Array:
         """A result as the kind of array that the caller passed."""
+        if isinstance(result, Blocked):
+            return result.crew.hand_back(result)
         return to_host(result) if self.ordinal is None else to_device(result, self.ordinal)
 
-    def _describe_non_finite(self, has_nan: bool) -> str:
-        where = ""
+    def _describe_non_finite(self, has_nan: bool, backend: Any) -> str:
+        where, test = "", np.isnan if has_nan else np.isinf
         if self.ordinal is None:
-            row, column = divmod(
-                int((np.isnan if has_nan else np.isinf)(self.values).argmax()), self.values.shape[1]
-            )
+            if isinstance(self.values, DaskRows) and backend is not None:
+                place = backend.first_flagged(test)
+            else:
+                place = (
+                    self.values if isinstance(self.values, Source) else HostRows(self.values)
+                ).first_flagged(test)
+            row, column = divmod(place, self.values.shape[1])
             where = f", first in row {row}, column {column}"
         if has_nan:
             return f"Input {self.name} contains NaN{where}. Drop those rows, or fill them in with an imputer."
@@ -80,12 +115,24 @@ class Table(NamedTuple):
 
 
 def compute(
-    job: Callable[[Backend], T], device: str, *tables: Table, operations: float, extra_bytes: int
+    job: Callable[[Backend], T],
+    device: str,
+    *tables: Table,
+    operations: float,
+    extra_bytes: int,
+    streaming: Streaming | None = None,
 ) -> T:
     """Run a job over some tables on the device that suits it. It may run twice: see `run_on_device`."""
     resident = next((table.ordinal for table in tables if table.ordinal is not None), None)
     needed = extra_bytes + sum(table.bytes_to_place() for table in tables)
-    return run_on_device(job, device, operations=operations, needed_bytes=needed, resident=resident)
+    return run_on_device(
+        job,
+        device,
+        operations=operations,
+        needed_bytes=needed,
+        resident=resident,
+        streaming=streaming if resident is None else None,
+    )
 
 
 def safe_exponent(*extents: Extent) -> int:
@@ -115,6 +162,8 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     given = sample_weight if cuda_ordinal(sample_weight) is None else to_host(sample_weight)
+    if is_dask(sample_weight):
+        given = sample_weight.compute()
     if np.isscalar(given):
         given = np.full(n_rows, given)
     weights = check_array(given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
@@ -126,6 +175,14 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if heaviest == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return None if lightest == heaviest == 1 else weights
+
+
+def checked_dask_columns(X: Any, estimator: BaseEstimator | None, reset: bool) -> tuple[int, np.dtype]:
+    """The width and float type of a Dask collection, of which nothing is computed."""
+    blank, dtype = dask_input.blank_table(X, "X")
+    if estimator is not None:
+        _check_columns(estimator, blank, blank.shape[1], reset)
+    return blank.shape[1], dtype
 
 
 def _check_row_count(X: Any, name: str) -> None:

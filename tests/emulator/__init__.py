@@ -1,7 +1,7 @@
 """Runs the CUDA backend with no GPU. It shows logic: not speed, and not the hardware's memory model.
 
     activation, stand_ins   `emulate()` swaps `cupy` and `pynvml` for strict stand-ins
-    arrays, devices, memory, modules, errors   the parts of the stand-in for CuPy
+    arrays, devices, memory, modules, streams, errors   the parts of the stand-in for CuPy
     machine, log            the cards, which tests configure, and the record of what was asked of them
     build                   compiles the kernels' own source with g++
     shim.h, shim_math.h     CUDA's built-ins; ptx.h replaces kernels/ptx.cuh

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tests.emulator import machine
+from tests.emulator import machine, streams
 from tests.emulator.devices import Device
 from tests.emulator.memory import Allocation
 
@@ -98,6 +98,7 @@ class ndarray:
         self._local().fill(value)
 
     def copy(self, order: str = "C") -> "ndarray":
+        streams.use_on_main(self._allocation)
         return _holding(self._values, order)
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> "ndarray":
@@ -106,9 +107,9 @@ class ndarray:
         return _holding(_cast(self._local(), dtype), order)
 
     def get(self, *, order: str = "C") -> np.ndarray:
-        log = machine.current().log
-        log.synchronisations += 1
-        log.bytes_to_host += self.nbytes
+        streams.use_on_main(self._allocation)
+        streams.wait_for_main()
+        machine.current().log.bytes_to_host += self.nbytes
         return self._values.copy(order)
 
     def min(self) -> "ndarray":
@@ -127,7 +128,7 @@ class ndarray:
     def item(self) -> Any:
         return self.get().item()
 
-    def set(self, arr: np.ndarray) -> None:
+    def set(self, arr: np.ndarray, stream: streams.Stream | None = None) -> None:
         if not isinstance(arr, np.ndarray):
             raise TypeError("Only numpy.ndarray can be set to cupy.ndarray")
         if arr.dtype != self.dtype:
@@ -136,6 +137,7 @@ class ndarray:
             raise ValueError(f"Shape mismatch. Old shape: {self.shape}, new shape: {arr.shape}")
         if not self.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
+        streams.queue_copy(self._allocation, arr, stream)
         machine.current().log.bytes_to_device += self.nbytes
         self._values[...] = arr
 
@@ -146,6 +148,7 @@ class ndarray:
         """The values, for an operation that CuPy runs as a kernel on the current device."""
         if self._allocation.device_id != machine.current().selection.ordinal:
             raise ValueError("The device where the array resides is different from the current device")
+        streams.use_on_main(self._allocation)
         return self._values
 
 

@@ -1,9 +1,8 @@
-"""Stand-ins for CuPy's devices, streams, events, memory pool and runtime calls.
+"""Stand-ins for CuPy's devices, memory pool and runtime calls.
 
 Launches finish before they return, so waiting only counts in the log.
 """
 
-import time
 from typing import Any
 
 from tests.emulator import machine
@@ -101,34 +100,6 @@ class Device:
         }
 
 
-class Stream:
-    def synchronize(self) -> None:
-        deviceSynchronize()
-
-
-def get_current_stream() -> Stream:
-    return Stream()
-
-
-class Event:
-    def __init__(self, block: bool = False, disable_timing: bool = False) -> None:
-        self._timed = not disable_timing
-        self._recorded_at: float | None = None
-
-    def record(self, stream: Stream | None = None) -> None:
-        self._recorded_at = time.perf_counter()
-
-    def synchronize(self) -> None:
-        deviceSynchronize()
-
-
-def get_elapsed_time(start_event: Event, end_event: Event) -> float:
-    """In milliseconds."""
-    if not all(event._timed and event._recorded_at for event in (start_event, end_event)):
-        raise CUDARuntimeError(400)
-    return 1000 * (end_event._recorded_at - start_event._recorded_at)
-
-
 class MemoryPool:
     """A pool that keeps nothing, so that every array is fresh and poisoned."""
 
@@ -146,6 +117,7 @@ class MemoryPool:
 
     def free_all_blocks(self) -> None:
         deviceSynchronize()  # as cudaFree does
+        _started().pool_releases += 1
 
 
 def get_default_memory_pool() -> MemoryPool:

@@ -3,6 +3,7 @@
 import os
 import random
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.emulator.log import Log
@@ -45,7 +46,9 @@ class Machine:
 
     def __post_init__(self) -> None:
         self.selection = _Selection()
-        self.launch_count = 0
+        self.launch_count = self.overlapped_launches = self.pool_releases = 0
+        self.clocks: dict[object, dict[object, int]] = defaultdict(dict)  # see `streams`
+        self.copies: list = []  # on other streams, and not yet waited for by the host
 
     @property
     def card(self) -> Card:

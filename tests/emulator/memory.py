@@ -6,7 +6,7 @@ import mmap
 
 import numpy as np
 
-from tests.emulator import machine
+from tests.emulator import machine, streams
 from tests.emulator.errors import OutOfMemoryError
 
 POISON = np.uint16(0x7FF7)  # as in runtime.h
@@ -28,13 +28,15 @@ def _round_up(count: int, multiple: int) -> int:
 class Allocation:
     """Bytes that start at a multiple of 16 and end within 16 of a guard page, amid poison."""
 
-    charged_bytes = 0
+    charged_bytes = last_use = 0
+    last_copy: tuple[object, int] | None = None
 
     def __init__(self, size: int) -> None:
         host = machine.current()
         self.card, self.device_id, self.size = host.card, host.selection.ordinal, size
         if size > self.card.free_bytes:
             raise OutOfMemoryError(size, self.card.used_bytes)
+        streams.use_on_main(self)  # in a pool, its last owner may have kernels queued
         self.charged_bytes = size
         self.card.used_bytes += size
         host.log.peak_bytes = max(host.log.peak_bytes, self.card.used_bytes)

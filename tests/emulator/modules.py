@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tests.emulator import build, machine
+from tests.emulator import build, machine, streams
 from tests.emulator.arrays import ndarray
 from tests.emulator.errors import CUDADriverError, KernelError
 from tests.emulator.memory import POISON
@@ -63,6 +63,9 @@ class RawKernel:
         if host.card is not self._card or any(arg.data.mem.card is not host.card for arg in arrays.values()):
             raise KernelError(f"{self.name}: the kernel or an array belongs to another device")
         packed = b"".join(raw + _POISONED_ARGUMENT[len(raw) :] for raw in map(_as_bytes, args))
+        for array in arrays.values():
+            streams.use_on_main(array.data.mem)
+        streams.count_overlap()
         host.log.record_launch(self.name)
         sizes = (ctypes.c_uint * 6)(*grid, *block)
         runtime = build.runtime()

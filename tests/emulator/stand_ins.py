@@ -3,7 +3,7 @@
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tests.emulator import arrays, devices, errors, machine, modules
+from tests.emulator import arrays, devices, errors, machine, modules, streams
 
 
 def _module(name: str, *members: Any, **named: Any) -> ModuleType:
@@ -18,11 +18,16 @@ CUPY = _module(
     *(arrays.empty_like, arrays.zeros_like, arrays.copyto, arrays.dot, arrays.from_dlpack),
     *(arrays.asarray, arrays.ascontiguousarray, arrays.asnumpy),
     *(arrays.argsort, arrays.cumsum, arrays.arange),
-    *(modules.RawModule, modules.RawKernel, devices.get_default_memory_pool),
+    *(
+        modules.RawModule,
+        modules.RawKernel,
+        devices.get_default_memory_pool,
+        streams.get_default_pinned_memory_pool,
+    ),
     _module(
         "cupy.cuda",
-        *(devices.Device, devices.Stream, devices.Event, devices.MemoryPool),
-        *(devices.get_current_stream, devices.get_elapsed_time),
+        *(devices.Device, streams.Stream, streams.Event, devices.MemoryPool),
+        *(streams.get_current_stream, streams.get_elapsed_time, streams.alloc_pinned_memory),
         _module("cupy.cuda.memory", errors.OutOfMemoryError),
         _module("cupy.cuda.driver", errors.CUDADriverError),
         _module(

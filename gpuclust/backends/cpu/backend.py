@@ -15,6 +15,7 @@ from gpuclust.backends.cpu.prototypes import CpuBallot, prototype_costs
 from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
 from gpuclust.backends.host_memory import free_host_bytes
+from gpuclust.backends.ranking import largest_on_host
 
 
 class CpuBackend:
@@ -31,6 +32,9 @@ class CpuBackend:
     center_distances = staticmethod(reference.center_distances)
     total = staticmethod(tree_sum.total)
     cluster_means = staticmethod(sums.cluster_means)
+    cluster_sums = staticmethod(sums.cluster_sums)
+    means_of = staticmethod(sums.means_of)
+    largest = staticmethod(largest_on_host)
     lloyd = staticmethod(CpuLloyd)
     seeding = staticmethod(CpuSeeding)
     coverage = staticmethod(CpuCoverage)
@@ -42,6 +46,10 @@ class CpuBackend:
     first_equal_rows = staticmethod(first_equal_rows)
     stored_bytes = staticmethod(stored_bytes)
     merging = staticmethod(open_merging)
+
+    @property
+    def home(self) -> "CpuBackend":
+        return self
 
     def activate(self) -> AbstractContextManager[object]:
         return nullcontext()

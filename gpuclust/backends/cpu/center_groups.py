@@ -8,6 +8,7 @@ from gpuclust.backends.cpu.filter import Frame, prepare_center
 from gpuclust.backends.cpu.jit import kernel
 from gpuclust.backends.cpu.pointers import at, pointers
 from gpuclust.backends.cpu.tile import ROW_GROUP, round_up
+from gpuclust.backends.host_memory import LEAST_ROW_STATE, row_state_limit
 
 _MOST_GROUPS = 32
 
@@ -41,7 +42,8 @@ class Centers(NamedTuple):
 def _group_size(count: int, width: int) -> int:
     """Meeting a group should cost a row more than being packed for it; bounds take no more room than rows."""
     worthwhile = 12 + 1000 // (width + 6)
-    n_groups = max(1, min(count // worthwhile, _MOST_GROUPS, max(width, 4)))
+    affordable = 1 + (row_state_limit() - LEAST_ROW_STATE) // 4
+    n_groups = max(1, min(count // worthwhile, _MOST_GROUPS, max(width, 4), affordable))
     return round_up(-(-count // n_groups), ROW_GROUP)
 
 

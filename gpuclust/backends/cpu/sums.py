@@ -228,6 +228,28 @@ def _book_rows(board: np.ndarray, worker: int, job: _Booking) -> None:
 def cluster_means(
     x: Rows, weights: np.ndarray | None, labels: np.ndarray | None, n_clusters: int, grids: SumGrids
 ) -> Means:
+    ledger = _booked(x, weights, labels, n_clusters, grids)
+    return _means(ledger, _collected(ledger, None))
+
+
+def cluster_sums(
+    x: Rows,
+    weights: np.ndarray | None,
+    labels: np.ndarray | None,
+    n_clusters: int,
+    grids: SumGrids,
+    onto: ClusterSums | None = None,
+) -> ClusterSums:
+    return _collected(_booked(x, weights, labels, n_clusters, grids), onto)
+
+
+def means_of(x: Rows, sums: ClusterSums, grids: SumGrids) -> Means:
+    return _means(Ledger.open(x, None, len(sums.weights), grids, 1), sums)
+
+
+def _booked(
+    x: Rows, weights: np.ndarray | None, labels: np.ndarray | None, n_clusters: int, grids: SumGrids
+) -> Ledger:
     row_work = 200 + 10 * x.width * grids.values.n_limbs
     ledger = Ledger.open(x, weights, n_clusters, grids, workers_for(x.count * row_work))
     task_rows = task_size(x.count, row_work, ledger.n_workers, 1, x.count)
@@ -235,8 +257,17 @@ def cluster_means(
         ledger, NO_LABELS if labels is None else frozen(labels), labels is not None, x.count, task_rows
     )
     Team(_book_rows, job, ledger.n_workers).run(-(-x.count // task_rows), task_rows * row_work)
-    sums = ledger.zero_sums()
+    return ledger
+
+
+def _collected(ledger: Ledger, onto: ClusterSums | None) -> ClusterSums:
+    sums = ledger.zero_sums() if onto is None else onto
     collect(ledger, sums)
-    means = Means(np.zeros((n_clusters, x.width)), np.zeros((n_clusters, x.width)), np.zeros(n_clusters))
+    return sums
+
+
+def _means(ledger: Ledger, sums: ClusterSums) -> Means:
+    shape = ledger.n_clusters, ledger.width
+    means = Means(np.zeros(shape), np.zeros(shape), np.zeros(ledger.n_clusters))
     write_means(ledger, sums, means)
     return means

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 import cupy
 import numpy as np
 
+from gpuclust.backends.budget import memory_limit
 from gpuclust.backends.cuda import assignment, pairwise, rows, silhouette, sums
 from gpuclust.backends.cuda.coverage import CudaCoverage
 from gpuclust.backends.cuda.gower import gower
@@ -16,6 +17,7 @@ from gpuclust.backends.cuda.prototypes import CudaBallot, prototype_costs
 from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
 from gpuclust.backends.protocol import Array
+from gpuclust.backends.ranking import largest_on_host
 
 # For kernels loaded later, and the driver's own bookkeeping.
 _HEADROOM_BYTES = 64 * 2**20
@@ -26,6 +28,10 @@ class CudaBackend:
         self.ordinal = ordinal
         self.name = f"cuda:{ordinal}"
 
+    @property
+    def home(self) -> "CudaBackend":
+        return self
+
     def activate(self) -> AbstractContextManager[object]:
         return cupy.cuda.Device(self.ordinal)
 
@@ -35,13 +41,16 @@ class CudaBackend:
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes() - _HEADROOM_BYTES
         if limit := pool.get_limit():
             free = min(free, limit - pool.used_bytes())
-        return max(free, 0)
+        return min(max(free, 0), memory_limit())
 
     def upload(self, array: np.ndarray) -> Array:
         return cupy.asarray(array, order="C")
 
     def download(self, array: Array) -> np.ndarray:
         return array.get()
+
+    def largest(self, values: Array, weights: Array | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return largest_on_host(values.get(), None if weights is None else weights.get(), count)
 
     take = staticmethod(rows.take)
     extent = staticmethod(rows.extent)
@@ -55,6 +64,8 @@ class CudaBackend:
     center_distances = staticmethod(sums.center_distances)
     total = staticmethod(sums.total)
     cluster_means = staticmethod(sums.cluster_means)
+    cluster_sums = staticmethod(sums.cluster_sums)
+    means_of = staticmethod(sums.means_of)
     is_relabelling = staticmethod(sums.is_relabelling)
     lloyd = staticmethod(CudaLloyd)
     seeding = staticmethod(CudaSeeding)

@@ -51,13 +51,17 @@ def total(values: Array, weights: Array | None) -> float:
     return tree.total()
 
 
+def _upload_grids(grids: SumGrids) -> Array:
+    return cupy.asarray(np.array(grids, np.int32))
+
+
 class Summands:
     """Weighted rows, with the grids on which they add up."""
 
     def __init__(self, x: Rows, weights: Array | None, grids: SumGrids) -> None:
         self._x, self._weights, self._grids = x, weights, grids
         self._blocks = striding_blocks(x.count, _LEAST_SPAN, 2)
-        self.grids = cupy.asarray(np.array(grids, np.int32))
+        self.grids = _upload_grids(grids)
 
     def zero_sums(self, n_clusters: int) -> ClusterSums:
         return ClusterSums(
@@ -78,13 +82,29 @@ class Summands:
 def cluster_means(
     x: Rows, weights: Array | None, labels: Array | None, n_clusters: int, grids: SumGrids
 ) -> Means:
+    return means_of(x, cluster_sums(x, weights, labels, n_clusters, grids), grids)
+
+
+def cluster_sums(
+    x: Rows,
+    weights: Array | None,
+    labels: Array | None,
+    n_clusters: int,
+    grids: SumGrids,
+    onto: ClusterSums | None = None,
+) -> ClusterSums:
     summands = Summands(x, weights, grids)
-    sums = summands.zero_sums(n_clusters)
+    sums = summands.zero_sums(n_clusters) if onto is None else onto
     summands.moving(labels, None, sums)()
+    return sums
+
+
+def means_of(x: Rows, sums: ClusterSums, grids: SumGrids) -> Means:
+    n_clusters = len(sums.weights)
     size = n_clusters * x.width
     means = cupy.empty(2 * size + n_clusters, np.float64)
     blocks = striding_blocks(size, _THREADS)
-    READ_MEANS(blocks, _THREADS, sums.values, sums.weights, summands.grids, n_clusters, x.width, means)
+    READ_MEANS(blocks, _THREADS, sums.values, sums.weights, _upload_grids(grids), n_clusters, x.width, means)
     centers, residuals, cluster_weights = np.split(means.get(), [size, 2 * size])
     return Means(centers.reshape(n_clusters, -1), residuals.reshape(n_clusters, -1), cluster_weights)
 
