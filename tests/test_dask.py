@@ -66,10 +66,8 @@ def test_a_partitioned_fit_has_the_same_bits(name):
 
 @pytest.mark.usefixtures("_anywhere")
 def test_a_filtered_frame_with_unknown_sizes():
-    frame = pd.DataFrame(X, columns=list("abcde")).assign(label=LABELS, weight=WEIGHTS)
-    whole, parts = (
-        f[(f.index < 100) | (f.index > 400)] for f in (frame, dd.from_pandas(frame, npartitions=5))
-    )
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(label=LABELS, weight=WEIGHTS, row=range(len(X)))
+    whole, parts = (f[(f.row < 100) | (f.row > 400)] for f in (frame, dd.from_pandas(frame, npartitions=5)))
     columns = list("abcde")
     model, expected = (KMeans(6, init=START).fit(f[columns], sample_weight=f.weight) for f in (parts, whole))
     assert_same_fit(model, expected)
@@ -171,7 +169,7 @@ def test_a_worker_uses_its_first_gpu_and_keeps_what_fits(emulator, monkeypatch, 
     emulator.cards.append(Card(total_bytes=80 << 30))
     monkeypatch.setenv("GPUCLUST_MEMORY_LIMIT", budget)
     # A worker in this process, to share its emulator.
-    with distributed.Client(processes=False, n_workers=1, threads_per_worker=1, **LOOPBACK):
+    with distributed.Client(processes=False, protocol="tcp", n_workers=1, threads_per_worker=1, **LOOPBACK):
         model = fitted("given start", uneven(), "cuda", max_iter=3)
         assert model.device_ == "cuda:0"
         assert_same_fit(model, fitted("given start", X, max_iter=3))

@@ -87,7 +87,7 @@ def test_nothing_as_long_as_a_narrow_table_is_allocated(mapped, cramp, monkeypat
         MiniBatchKMeans(3, batch_size=64, max_no_improvement=0, device="cpu").fit(table).partial_fit(table)
         return model.score(table), model.predict(table)[-1], [score(table, labels) for score in SCORES]
 
-    table = np.random.default_rng(0).normal(0, 99, (2**19, 2)).astype(dtype)
+    table = np.random.default_rng(0).normal(0, 99, (2**20, 2)).astype(dtype)
     labels = (table[:, 0] > 0).astype(np.int8)
     for module, name in (
         (draws, "_MOST_LISTED_ROWS"),

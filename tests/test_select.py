@@ -25,7 +25,7 @@ GIGABYTE = 1 << 30
 
 
 @pytest.fixture(autouse=True)
-def _plain_environment(monkeypatch):
+def _plain_environment(emulator, monkeypatch):  # in this order, or undoing a patch brings a stand-in back
     monkeypatch.delenv("GPUCLUST_DEVICE", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpus, "_driver_is_installed", lambda: False)

@@ -77,11 +77,14 @@ def test_a_distance_matrix_streams(gpu, limit, metric, unit):
     assert_array_equal(found, found.T)
 
 
-def test_silhouettes_stream(gpu, limit):
-    limit(1_400_000)
-    table, labels = np.hstack([X[:400]] * 40).astype(np.float64), np.r_[LABELS[:250], [90] * 147, 100:103]
+def test_silhouettes_stream(gpu, limit, monkeypatch):
+    monkeypatch.setattr("gpuclust.estimators.streamed_pairs.FEWEST_BLOCK_ROWS", 8)
+    limit(80_000)
+    table, labels = X[:320].astype(np.float64), np.r_[LABELS[:200], [90] * 117, 100:103]
     found = gpuclust.silhouette_samples(table, labels, device=gpu)
-    assert_allclose(found, gpuclust.silhouette_samples(table, labels, device="cpu"), atol=1e-10, rtol=0, strict=True)
+    assert_allclose(
+        found, gpuclust.silhouette_samples(table, labels, device="cpu"), atol=1e-10, rtol=0, strict=True
+    )
 
 
 def test_only_a_silhouettes_sample_reaches_the_gpu(gpu, launches, monkeypatch):
