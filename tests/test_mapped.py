@@ -35,6 +35,7 @@ def cramp(monkeypatch):
     def set_room(free_bytes, block_bytes=10_000):
         for module in (spread, local, host_memory):
             monkeypatch.setattr(module, "free_host_bytes", lambda: free_bytes)
+        monkeypatch.setattr(spread, "_shelf_bytes", lambda cost: 0)
         monkeypatch.setattr(spread, "CPU_BLOCK_BYTES", block_bytes)
         monkeypatch.setattr(sources, "_COPIED_BYTES", block_bytes)
 

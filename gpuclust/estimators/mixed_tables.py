@@ -7,7 +7,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuclust.backends.device_arrays import cuda_ordinal, to_device, to_host
+from gpuclust.backends.partitioned.dask_rows import is_dask
 from gpuclust.backends.protocol import Array
+from gpuclust.estimators.dask_input import refusal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +23,8 @@ def as_frame(X: Any, name: str = "X") -> "pd.DataFrame":
 
     if issparse(X):
         raise TypeError("Sparse data is not supported: pass a DataFrame or a dense array.")
+    if is_dask(X):
+        raise refusal(name)
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif cuda_ordinal(X) is not None:

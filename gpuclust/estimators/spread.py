@@ -12,6 +12,7 @@ from gpuclust.backends.partitioned.local import local_crew
 from gpuclust.backends.partitioned.sources import GPU_BUFFERS, HostRows, Source, placed_whole, rows_within
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.select import Streaming, resolve_device
+from gpuclust.backends.threads import thread_count
 from gpuclust.estimators.tables import Table, compute, safe_exponent
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ _CPU_WORK_BYTES_PER_ROW = 64
 # Beside Lloyd's bounds, a fit of a whole table holds labels and distances, or at most this for its seeding.
 _WHOLE_BYTES_PER_ROW, _SEEDING_BYTES_PER_ROW = 16, {"k-means||": 72}
 _LEAST_BOUNDS_BYTES_PER_ROW = 12
+_SCRATCH_BYTES = 2**17
 _SHARE_FOR_STATE = 0.85
 
 
@@ -54,7 +56,7 @@ def compute_spread(job: Callable[[Any], T], device: str, table: Table, cost: Cos
 
     def read(backend: Backend) -> T:
         if backend.name == "cpu":
-            return _read_on_cpu(job, backend, values, cost.seeding)
+            return _read_on_cpu(job, backend, values, cost)
         is_whole = cost.seeding is not None and not isinstance(values, DaskRows)
         return job(backend) if is_whole else stream(backend, backend.free_bytes())
 
@@ -68,22 +70,30 @@ def compute_spread(job: Callable[[Any], T], device: str, table: Table, cost: Cos
     )
 
 
-def _in_blocks(job: Callable[[Any], T], backend: Backend, values: Any, most_rows: int) -> T:
+def _in_blocks(
+    job: Callable[[Any], T], backend: Backend, values: Any, most_rows: int, shelf_bytes: int = 0
+) -> T:
     source = values if isinstance(values, Source) else HostRows(values)
-    with local_crew(backend, source, most_rows) as crew:
+    with local_crew(backend, source, most_rows, shelf_bytes) as crew:
         return job(PartitionedBackend(crew, source.shape[1], source.dtype))
 
 
-def _read_on_cpu(job: Callable[[Any], T], backend: Backend, source: Source, seeding: str | None) -> T:
-    if seeding is not None and source.is_ready and isinstance(source, HostRows):
+def _read_on_cpu(job: Callable[[Any], T], backend: Backend, source: Source, cost: Cost) -> T:
+    if cost.seeding is not None and source.is_ready and isinstance(source, HostRows):
         room = int(free_host_bytes() * _SHARE_FOR_STATE) // len(source)
-        needed = _SEEDING_BYTES_PER_ROW.get(seeding, _WHOLE_BYTES_PER_ROW + _LEAST_BOUNDS_BYTES_PER_ROW)
+        needed = _SEEDING_BYTES_PER_ROW.get(cost.seeding, _WHOLE_BYTES_PER_ROW + _LEAST_BOUNDS_BYTES_PER_ROW)
         if room >= needed and _needs_no_scaling(backend, source):
             with row_state_limited_to(room - _WHOLE_BYTES_PER_ROW):
                 return job(backend)
     # A view costs nothing, but seeding copies some of its rows, and odd magnitudes all of them.
     copied = source.shape[1] * (1 if source.is_ready else source.dtype.itemsize)
-    return _in_blocks(job, backend, source, rows_within(CPU_BLOCK_BYTES, copied + _CPU_WORK_BYTES_PER_ROW))
+    most_rows = rows_within(CPU_BLOCK_BYTES, copied + _CPU_WORK_BYTES_PER_ROW)
+    return _in_blocks(job, backend, source, most_rows, _shelf_bytes(cost))
+
+
+def _shelf_bytes(cost: Cost) -> int:
+    """Each thread has sums and scratch space of its own."""
+    return (thread_count() + 2) * (cost.fixed_bytes // 4 + _SCRATCH_BYTES)
 
 
 def _needs_no_scaling(backend: Backend, source: Source) -> bool:

@@ -15,10 +15,12 @@ _SHARE_FOR_SHELVES = 0.7  # of the free memory; the rest is for a block's work
 
 
 @contextmanager
-def local_crew(backend: Backend, source: Source, most_rows: int) -> Iterator["LocalCrew"]:
-    room = int(free_host_bytes() * _SHARE_FOR_SHELVES)
-    with open_feed(backend, source, most_rows) as feed, row_state_limited_to(room // len(source)):
-        yield LocalCrew(backend, source, feed, source.spans(most_rows), room // LEAST_ROW_STATE)
+def local_crew(backend: Backend, source: Source, most_rows: int, shelf_bytes: int) -> Iterator["LocalCrew"]:
+    """A block's state takes `shelf_bytes`, and more for each row. The first blocks get the room there is."""
+    room, spans = int(free_host_bytes() * _SHARE_FOR_SHELVES), source.spans(most_rows)
+    overhead = -(-shelf_bytes * len(spans) // len(source))
+    with open_feed(backend, source, most_rows) as feed, row_state_limited_to(room // len(source) - overhead):
+        yield LocalCrew(backend, source, feed, spans, room // (LEAST_ROW_STATE + overhead))
 
 
 class LocalCrew:
