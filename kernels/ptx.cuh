@@ -26,15 +26,6 @@ __device__ __forceinline__ void mma_m16n8k16(float (&d)[4], const unsigned (&a)[
 #endif
 }
 
-// Four 8 x 8 matrices of halves, over a whole warp. Lane l points at the 16 aligned bytes of row l % 8 of
-// matrix l / 8, and receives in r[m] columns 2 * (l % 4) and the next of row l / 4 of matrix m.
-__device__ __forceinline__ void ldmatrix_x4(unsigned (&r)[4], const void* shared_row) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-                 : "r"(shared_address(shared_row))
-                 : "memory");
-}
-
 // Starts a copy of 16 aligned bytes. It may land at any time until this thread has waited for its group;
 // other threads need a barrier after that.
 __device__ __forceinline__ void copy_async_16(void* shared, const void* global) {

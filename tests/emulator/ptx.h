@@ -70,31 +70,11 @@ __attribute__((no_sanitize("undefined"))) inline void multiply_fragments(void* c
         }
 }
 
-struct MatrixLoad {
-    unsigned* registers;
-    const unsigned* row;
-};
-
-inline void load_matrices(void* const* data, unsigned lanes) {
-    require_whole_warp(lanes);
-    for (int lane = 0; lane < 32; ++lane)
-        for (int matrix = 0; matrix < 4; ++matrix) {
-            const unsigned* row = static_cast<MatrixLoad*>(data[8 * matrix + lane / 4])->row;
-            static_cast<MatrixLoad*>(data[lane])->registers[matrix] = row[lane % 4];
-        }
-}
-
 }  // namespace emulator
 
 inline void mma_m16n8k16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2], CALLER) {
     emulator::Fragments own{d, a, b};
     emulator::warp_operation(~0u, &own, emulator::multiply_fragments, place);
-}
-
-inline void ldmatrix_x4(unsigned (&r)[4], const void* shared_row, CALLER) {
-    emulator::check_shared_row(shared_row, place);
-    emulator::MatrixLoad own{r, static_cast<const unsigned*>(shared_row)};
-    emulator::warp_operation(~0u, &own, emulator::load_matrices, place);
 }
 
 inline void copy_async_16(void* shared, const void* global, CALLER) {

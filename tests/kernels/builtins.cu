@@ -73,8 +73,12 @@ __global__ void tensor_product(float* d, const unsigned short* a, const unsigned
     copy_async_wait<0>();
     __syncthreads();
     unsigned left[4], right[4];
-    ldmatrix_x4(left, &tiles[0][row][column]);
-    ldmatrix_x4(right, &tiles[1][row][column]);
+#pragma unroll
+    for (int part = 0; part < 4; ++part) {
+        const int line = lane / 4 + part % 2 * 8, start = lane % 4 * 2 + part / 2 * 8;
+        left[part] = *reinterpret_cast<const unsigned*>(&tiles[0][line][start]);
+        right[part] = *reinterpret_cast<const unsigned*>(&tiles[1][line][start]);
+    }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
         float* upper = d + lane / 4 * 16 + half * 8 + lane % 4 * 2;

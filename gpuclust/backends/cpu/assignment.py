@@ -126,10 +126,10 @@ class Assigner:
         drifts = np.zeros(len(centers), np.float32), np.zeros(self.centers.n_groups, np.float32)
         self.bounds = Bounds(bounds[:stride], bounds[stride:], stride, *drifts)
         labels, zeros = aligned((padded,), np.int32), np.zeros(max(width, TILE_CENTERS))
-        rows = (_NO_BATCH, False) if batch is None else (batch, True)
+        listed = _NO_BATCH if batch is None else batch
         self.labels, self.changes = labels[:n_rows], np.zeros(COUNT_STRIDE * n_workers, np.int64)
         self._job = _Job(
-            Task(self.frame, self.centers, self.bounds, labels, 0, n_rows, *rows, zeros),
+            Task(self.frame, self.centers, self.bounds, labels, 0, n_rows, listed, batch is not None, zeros),
             Scratch.for_workers(n_workers, width, task_rows),
             Ledger.unused(x) if ledger is None else ledger,
             ledger is not None,

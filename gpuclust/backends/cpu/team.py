@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.jit import inner
+from gpuclust.backends.cpu.jit import inlined, inner
 from gpuclust.backends.cpu.pointers import Pointer, at, atomic_add, atomic_load, atomic_swap, compare_and_swap
 from gpuclust.backends.threads import thread_count
 
@@ -81,6 +81,19 @@ def next_task_or_pause(board: Pointer, worker: int, finished: int, work_done: fl
         atomic_add(at(board, _PENDING), -1)
         return -1
     return next_task(board, worker, finished)
+
+
+@inner
+def post_tasks(board: Pointer, first: int, end: int) -> int:
+    """Worker 0 starts another run from inside its kernel, and gets its first task."""
+    board[_FIRST], board[_END], board[_SETTLED] = first, end, 0
+    return next_task(board, np.int64(0), FIRST_TASK)
+
+
+@inlined
+def is_settled(board: Pointer) -> bool:
+    """Whether worker 0 has seen all tasks of the last run finished."""
+    return board[_SETTLED] != 0
 
 
 def workers_for(work: float) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 from gpuclust.backends.cpu.jit import kernel, policy_method
 from gpuclust.backends.cpu.merging.agenda import APPLIED, MERGED, SEARCHES, SEEKERS, Agenda
 from gpuclust.backends.cpu.pointers import pointers
-from gpuclust.backends.cpu.team import _END, _FIRST, _SETTLED, FIRST_TASK, Team, next_task
+from gpuclust.backends.cpu.team import FIRST_TASK, Team, is_settled, next_task, post_tasks
 from gpuclust.backends.merge_protocol import Merges
 
 _WORK_TO_SHARE = 2e5  # a round with less is over before a helper has heard of it
@@ -50,7 +50,7 @@ def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
             if task == own_end:
                 break
             task = task + 1 if own_end != _POSTED else next_task(board, worker, task)
-        if worker or not (board[_SETTLED] and turn[_HAS_TEAM]) or spent > _WORK_PER_CALL * job.n_workers:
+        if worker or not (is_settled(board) and turn[_HAS_TEAM]) or spent > _WORK_PER_CALL * job.n_workers:
             return
         if turn[_NEXT_TASK] == turn[_N_TASKS]:
             if turn[_N_TASKS]:
@@ -69,8 +69,7 @@ def _relay(cells: np.ndarray, worker: int, arguments: _Job) -> None:
         if job.n_workers == 1 or end - first == 1 or (end - first) * task_work < _WORK_TO_SHARE:
             task, own_end = first + 1, end
         else:
-            board[_FIRST], board[_END], board[_SETTLED] = first + 1, end + 1, 0
-            task, own_end = next_task(board, worker, FIRST_TASK), _POSTED
+            task, own_end = post_tasks(board, first + 1, end + 1), _POSTED
 
 
 class CpuMerging:

@@ -17,7 +17,7 @@ from gpuclust.backends.cpu.search.forest import NO_ENDS, GrowingForest, Offers, 
 from gpuclust.backends.cpu.search.sweep import Scratch, Side, Sweep, Sweeper, exact_key, high_key, sweep_of
 from gpuclust.backends.cpu.simd import LANES, Vector, load, select
 
-_PAIRS_PER_ROW = 6  # of trees, that one sweep may keep an edge for
+_PAIRS_PER_ROW = 12  # of trees, that all workers together may keep an edge for
 _STALLED = 0.97  # of the trees, still left after a round without a sweep
 
 
@@ -125,8 +125,10 @@ class SweptForest(GrowingForest):
 
     def _sweep(self, listed: Offers) -> int:
         order, n_pairs = self.trees.argsort(kind="stable"), self.n_trees * (self.n_trees - 1) // 2
-        sweep, is_by_pair = sweep_of(self._side_in(order)), n_pairs <= _PAIRS_PER_ROW * len(order)
-        sweeper, n_slots = Sweeper(sweep), n_pairs if is_by_pair else self.n_trees
+        sweep = sweep_of(self._side_in(order))
+        sweeper = Sweeper(sweep)
+        is_by_pair = n_pairs * max(2, sweeper.n_workers) <= _PAIRS_PER_ROW * len(order)
+        n_slots = n_pairs if is_by_pair else self.n_trees
         offers = Offers.none(sweeper.n_workers * n_slots)
         if not is_by_pair:
             offers = Offers(*(np.concatenate([part] * sweeper.n_workers) for part in listed))

@@ -18,7 +18,6 @@ from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, w
 from gpuclust.backends.cpu.tile import round_up
 
 _STEP = 8  # entries moved at a time
-_SPARE = 12
 _UNUSED = int(np.float32(np.inf).view(np.int32)) << 32
 _ROW_MASK = 2**32 - 1
 
@@ -100,7 +99,7 @@ def _settle(board: np.ndarray, worker: int, arguments: _Job) -> None:
                 own.rows[count], own.zeros[count] = entries[count] & _ROW_MASK, 0
                 count += 1
             for column in range(width):
-                own.query[column] = sweep.queries.frame.table[query * width + column]
+                own.query[column] = sweep.queries.frame.table[sweep.queries.rows[query] * width + column]
             listed_distances(sweep.table.frame.table, own.rows, own.query, own.zeros, count, width, own.keys)
             for i in range(1, count):  # nearly in order already
                 key, row = own.keys[i], own.rows[i]
@@ -113,13 +112,9 @@ def _settle(board: np.ndarray, worker: int, arguments: _Job) -> None:
         task = next_task(pointers(board), worker, task)
 
 
-def k_nearest(sweep: Sweep, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Keys and rows for each query, and the queries for which too many ties left them in doubt."""
-    n_queries, size, width = (
-        sweep.queries.n_items,
-        round_up(k + _SPARE + k // 8, _STEP),
-        sweep.table.frame.width,
-    )
+def k_nearest(sweep: Sweep, k: int, n_spare: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keys and rows for each query, and whether more than `n_spare` near ties left them in doubt."""
+    n_queries, size, width = sweep.queries.n_items, round_up(k + n_spare, _STEP), sweep.table.frame.width
     entries = np.full((n_queries, size + 1), _UNUSED)
     entries[:, 0] = -1
     limits = by_row = np.full(round_up(n_queries, LANES), np.inf, np.float32)
@@ -140,4 +135,4 @@ def k_nearest(sweep: Sweep, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     found = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64), np.empty(n_queries, np.bool_)
     job = _Job(sweep, lists, _Scratch(*scratch), task_queries, *found)
     Team(_settle, job, n_workers).run(-(-n_queries // task_queries), task_queries * query_work)
-    return job.keys, job.rows, np.flatnonzero(job.is_doubtful)
+    return job.keys, job.rows, job.is_doubtful

@@ -29,6 +29,8 @@ from gpuclust.backends.search_protocol import DenseComponents, Forest, Neighbors
 
 _WIDEST_ALWAYS_WALKED = 4
 _SPARE_NEIGHBORS = 12  # beyond those that set a row's floor, for a forest to prove edges by
+_SPARE_ENTRIES, _TIED_ENTRIES = 12, 400  # of a sweep's lists, beyond k
+_RETRIED_AT_ONCE = 2**13
 _PROBED_NEIGHBORS = 32
 _FOREST_PASSES = 2
 _TREES_WORTH = 4  # a sweep that takes less than building so many is not worth a trial
@@ -67,7 +69,7 @@ class _Question:
             return False
         n_pairs = self.n_queries * n_rows / (2 if self._queries is None else 1)
         pair_work = work_per_pair(width) + self._blurred_share() * work_per_key(width)
-        work = n_pairs * pair_work + self.n_queries * k * (3000 + 30 * width)
+        work = n_pairs * pair_work + self.n_queries * k * (3000 + 30 * width + 8 * k)
         if work < _TREES_WORTH * (n_rows + self.n_queries) * work_per_row(width):
             return True
         return not is_walk_cheaper(self.walk, probe(), Nearest.list_size_for(k), work / passes)
@@ -78,9 +80,16 @@ class _Question:
         return visitor
 
     def nearest_by_sweep(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        keys, rows, doubtful = sweep_nearest.k_nearest(self.sweep(), k)
-        if len(doubtful):
-            exact = _Question(self._search, (self._queries or self._x).take(doubtful)).nearest_by_walk(k)
+        """Queries with many ties try again with longer lists, and then walk."""
+        sweep, queries = self.sweep(), self._queries or self._x
+        keys, rows, is_doubtful = sweep_nearest.k_nearest(sweep, k, _SPARE_ENTRIES + k // 8)
+        doubtful = np.flatnonzero(is_doubtful)
+        for start in range(0, len(doubtful), _RETRIED_AT_ONCE):
+            some = doubtful[start : start + _RETRIED_AT_ONCE]
+            again = sweep_of(sweep.table, sweep.queries.take(some))
+            keys[some], rows[some], is_doubtful[some] = sweep_nearest.k_nearest(again, k, _TIED_ENTRIES)
+        if len(doubtful := np.flatnonzero(is_doubtful)):
+            exact = _Question(self._search, queries.take(doubtful)).nearest_by_walk(k)
             keys[doubtful], rows[doubtful] = exact.keys, exact.rows
         return keys, rows
 
