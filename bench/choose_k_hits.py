@@ -127,7 +127,7 @@ FAMILIES: list[Callable[[Random], Case]] = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--tables", type=int, default=40, help="of each family")
+    parser.add_argument("--tables", type=int, default=30, help="of each family")
     arguments = parser.parse_args()
     print("| tables | right | too few | too many | silhouette right |\n|---|---|---|---|---|")
     for number, family in enumerate(FAMILIES):

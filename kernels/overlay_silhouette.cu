@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(SquareTile<Metric>::THREADS)
 }
 
 // blockIdx.x counts segments from `first_segment`, and blockIdx.y is the clustering.
-__global__ void __launch_bounds__(SIDE)
+__global__ void __launch_bounds__(SIDE, 16)
     score_overlay(const double* __restrict__ sums, int count, int first_segment, int slices,
                   const long long* __restrict__ order, const int* __restrict__ cells, const int* __restrict__ clusters,
                   const int* __restrict__ firsts, const int* __restrict__ sizes, double* scores) {

@@ -62,6 +62,13 @@ def test_one_pass_scores_every_k_and_device_input_gives_device_labels(gpu, cupy,
     pd.testing.assert_frame_equal(choice.table, on_cpu.table, rtol=1e-10)
 
 
+def test_the_table_goes_to_the_device_once_and_stays(emulator):
+    X = boxes(40 * np.eye(3, 48), 400, 1)[0]
+    choose_k(X, [2, 3, 4], n_init=1, n_refs=1, sample_size=60, random_state=0, device="cuda")
+    assert X.nbytes < emulator.log.bytes_to_device < 1.5 * X.nbytes
+    assert emulator.log.bytes_to_host < X.nbytes / 2
+
+
 def test_shoppers_have_three_groups():
     choice = choose_k(shoppers(), range(1, 7), **QUICK)
     assert {choice.best_k, *choice.picks.values()} == {3}
@@ -140,6 +147,7 @@ def test_few_rows_and_few_distinct_rows():
     assert "no k above 3" in choose_k([[0], [1], [5], [6]], **QUICK).notes[-1]
     repeated = choose_k(np.repeat([[0.0, 0], [1, 9], [30, 1]], 20, axis=0), range(1, 6), **QUICK)
     assert repeated.picks["gap"] == repeated.picks["silhouette"] == 3
+    assert "at k=3: X has no more distinct rows" in repeated.notes[-1]
     assert repeated.table["inertia"].loc[3:].eq(0).all()
 
 

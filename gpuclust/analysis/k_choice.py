@@ -140,6 +140,8 @@ def _choose(sweep: Sweep, swept: Swept, names: Sequence[Any], progress: Progress
         table.loc[favourite, "groups"] = sample_labels[favourite].max() + 1
     best_k, verdict, notes = judge(table, picks, landscape, sample_labels, names)
     notes += sweep.notes
+    if 0 in inertias:
+        notes.append(f"No inertia is left at k={sweep.ks[inertias.index(0)]}: X has no more distinct rows.")
     if sample is not whole:
         notes.append(
             f"Starts, silhouettes, gaps and groups used a random sample of {sweep.n_sampled:,} of the "

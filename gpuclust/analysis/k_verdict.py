@@ -9,7 +9,7 @@ import pandas as pd
 from gpuclust.analysis.valleys import Landscape
 
 _NAMED_COLUMNS = 3
-_FOLLOWED = 0.7  # of a column's variance, explained by clusters that follow it
+_FOLLOWED = 0.5  # of a column's variance, explained by clusters that follow it
 _RESTATED = 0.98  # of the rows on the smaller side of a split
 
 

@@ -1,5 +1,6 @@
 """Labels of any type, of which some may be noise or unknown."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def partial_numbers(
     numbers, found = pd.factorize(values.ravel(), sort=True)
     names = pd.Index(found).infer_objects()
     is_kept = np.array(
-        [isinstance(name, str) or not (name == -1 if negatives_count else name < 0) for name in names], bool
+        [not (isinstance(name, Real) and (name == -1 if negatives_count else name < 0)) for name in names],
+        bool,
     )
     return names[is_kept], np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)[numbers]

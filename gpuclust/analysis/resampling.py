@@ -102,7 +102,7 @@ def stability(
     elif issparse(X):
         X = X.tocsr()
     elif not hasattr(X, "shape"):
-        X = np.asarray(X)
+        X = np.array(X, object)  # a list may mix numbers and text
     n_rows, random = X.shape[0], np.random.default_rng(seed_of(random_state))
     last = model[-1] if isinstance(model, Pipeline) else model
     if (labels := getattr(last, "labels_", None)) is None:

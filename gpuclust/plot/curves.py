@@ -91,8 +91,8 @@ def k_distance(suggestion: Any, *, ax: Axes | None = None) -> Axes:
     for eps, row in suggestion.table.iterrows():
         is_chosen, count = eps == suggestion.eps, int(row["n_clusters"])
         text = f"eps={eps:g}: {count:,} cluster{'s' * (count != 1)}, {row['noise_share']:.1%} noise"
-        style = {"color": MARK, "linestyle": "--"} if is_chosen else {"color": "grey", "linestyle": ":"}
-        ax.axhline(eps, linewidth=1, label=text, **style)
+        color, style = (MARK, "--") if is_chosen else ("grey", ":")
+        ax.axhline(eps, color=color, linestyle=style, linewidth=1, label=text)
     place = 100 * distances.searchsorted(suggestion.knee, "right") / len(distances)
     ax.plot(place, suggestion.knee, "o", color=INK, label=f"knee at {suggestion.knee:.3g}")
     # A few far rows would flatten the rest.
@@ -113,7 +113,7 @@ def _column(result: Any, name: str) -> Any:
 def _mark_picks(ax: Axes, result: Any, values: Any, method: str) -> None:
     best_k = getattr(result, "best_k", None)
     pick = result.picks.get(method) if hasattr(result, "picks") else best_k
-    if pick in values.index:
+    if pick is not None and pick in values.index:
         text = f"{method.replace('_', '-')} picks k={pick}"
         ax.plot(pick, values[pick], "o", markersize=14, fillstyle="none", color=MARK, label=text)
     if hasattr(result, "picks"):

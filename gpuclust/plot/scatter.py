@@ -63,8 +63,8 @@ def clusters(X: Any, labels: Any, centers: Any = None, *, ax: Axes | None = None
     else:
         marks = view.project(centers, spread=0)
     if len(marks) <= _MOST_CENTERS:
-        size = 90 if len(marks) <= _MOST_NAMED else 25
-        ax.scatter(*marks.T, s=size, marker="X", c="black", edgecolors="white", linewidths=0.8, zorder=3)
+        size, (x, y) = 90 if len(marks) <= _MOST_NAMED else 25, marks.T
+        ax.scatter(x, y, s=size, marker="X", c="black", edgecolors="white", linewidths=0.8, zorder=3)
     if len(names) <= _MOST_NAMED:
         _add_legend(ax, ["noise", *names], sizes)
     noise = f", {sizes[0] / len(rows):.1%} noise" if sizes[0] else ""
@@ -107,10 +107,8 @@ def _draw_dots(ax: Axes, points: np.ndarray, numbers: np.ndarray) -> None:
     # Shuffled, so that no cluster covers another for coming later; noise lies below.
     order = np.random.default_rng(0).permutation(len(points))
     order = order[np.argsort(numbers[order] >= 0, kind="stable")]
-    size = np.clip(20_000 / len(points), 3, 30)
-    ax.scatter(
-        *points[order].T, s=size, c=colors_of(numbers[order]), alpha=0.8, linewidths=0, rasterized=True
-    )
+    size, (x, y) = np.clip(20_000 / len(points), 3, 30), points[order].T
+    ax.scatter(x, y, s=size, c=colors_of(numbers[order]), alpha=0.8, linewidths=0, rasterized=True)
 
 
 def _draw_pixels(ax: Axes, points: np.ndarray, numbers: np.ndarray) -> None:
