@@ -34,7 +34,9 @@ def test_each_public_name_has_an_example_that_runs(name):
     assert not runner.failures
 
 
-@pytest.mark.parametrize("page", ["devices.md", "distances.md", "kmeans.md", "tables.md", "tutorial.md"])
+@pytest.mark.parametrize(
+    "page", ["devices.md", "distances.md", "kmeans.md", "scale.md", "tables.md", "tutorial.md"]
+)
 def test_the_examples_in_the_manual_run(page):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("```", "")
     outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, page, page, 0))

@@ -55,7 +55,8 @@ class KMeans(CenterModel):
     ----------
     cluster_centers_ : array of shape (n_clusters, n_features)
     labels_ : array of shape (n_samples,)
-        Each row's nearest centre. Both arrays are CuPy's if `X` was on a GPU.
+        Each row's nearest centre. Both arrays are CuPy's if `X` was on a GPU. For a Dask array or
+        DataFrame, `labels_` is a Dask array, and the default start is "k-means||".
     inertia_ : float
         The weighted sum of squared distances from the rows to their centres.
     n_iter_ : int

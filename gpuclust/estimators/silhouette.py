@@ -95,7 +95,7 @@ def silhouette_score(
     X, labels, metric, device, **kwds
         As in `silhouette_samples`.
     sample_size : int, default=None
-        Score only so many random rows, among themselves. None means all.
+        Score only so many random rows, among themselves. None means all. A Dask `X` needs it.
     random_state : int, RandomState or None, default=None
         Decides the sample, which is the one that scikit-learn would draw.
 
