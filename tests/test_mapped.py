@@ -1,8 +1,10 @@
 """Memory-mapped tables are read block by block, with the answers of tables in memory."""
 
+import sys
 import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -10,6 +12,7 @@ import gpuclust
 from gpuclust import KMeans, MiniBatchKMeans
 from gpuclust.algorithms import draws, lloyd
 from gpuclust.backends import host_memory
+from gpuclust.backends.cpu.center_groups import Centers
 from gpuclust.backends.partitioned import local, sources
 from gpuclust.backends.partitioned.tree import Crown, descend, first_row, piece_sums
 from gpuclust.backends.protocol import Rows
@@ -171,3 +174,24 @@ def test_equal_chances_need_no_list_of_rows(monkeypatch, n_rows):
     size = min(n_rows, 900)
     expected = np.random.RandomState(0).choice(n_rows, size, replace=False, p=np.full(n_rows, 1 / n_rows))
     assert_array_equal(draws.RowSampler(n_rows, None).draw_distinct(np.random.RandomState(0), size), expected)
+
+
+def test_bounds_shrink_to_the_room_for_a_row():
+    centers = np.random.default_rng(0).normal(size=(1024, 32))
+    assert Centers.arrange(centers, grouped=True).n_groups > 20
+    for room, most_groups in ((0, 1), (12, 1), (24, 4)):
+        with host_memory.row_state_limited_to(room):
+            assert Centers.arrange(centers, grouped=True).n_groups == most_groups
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's limit is read")
+def test_free_memory_allows_for_a_capped_heap():
+    process = psutil.Process()
+    limits = process.rlimit(psutil.RLIMIT_DATA)
+    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 2**28, limits[1]))
+    try:
+        free, vector = host_memory.free_host_bytes(), host_memory.roomy_vector(2**27, np.dtype(np.int32))
+    finally:
+        process.rlimit(psutil.RLIMIT_DATA, limits)
+    assert 2**27 < free < 2**29
+    assert sources.is_mapped(vector)
