@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from gpuclust.analysis.sampling import sampled_rows
 from gpuclust.analysis.table_encoder import TableEncoder
+from gpuclust.backends.partitioned.sources import HostRows, spans
 from gpuclust.cli.errors import CommandError
 
 MOST_CELLS_IN_MEMORY = 2**25
 
 _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 2**23, 5000
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS, _CACHED_CELLS = 2**22, 2**15
 
 
 def open_array(path: Path) -> np.ndarray:
@@ -52,4 +53,39 @@ def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def encoded_rows(array: np.ndarray, encoder: TableEncoder, can_stream: bool) -> Any:
-    return np.concatenate([encoder.transform(as_table(block)) for block in blocks(array)])
+    """All rows of a large array as the encoder would give them; in memory only unless they `can_stream`."""
+    columns = encoder.to_state()[0]["columns"]
+    if not can_stream or any(column["kind"] not in ("number", "ignore", "id") for column in columns):
+        return np.concatenate([encoder.transform(as_table(block)) for block in blocks(array)])
+    has_gaps = array.dtype.kind == "f" and not all(np.isfinite(block).all() for block in blocks(array))
+    is_used = np.array([column["kind"] == "number" for column in columns])
+    if not (encoder.scale or has_gaps) and is_used.all():
+        return array
+    return _ScaledRows(array, [column for column in columns if column["kind"] == "number"], is_used, has_gaps)
+
+
+class _ScaledRows(HostRows):
+    """Fills and scales each block as it is read, with the bits that `TableEncoder.transform` gives."""
+
+    def __init__(self, array: np.ndarray, columns: list[dict], is_used: np.ndarray, has_gaps: bool) -> None:
+        super().__init__(array)
+        self.shape, self.is_ready = (len(array), len(columns)), False
+        self._used, self._has_gaps = slice(None) if is_used.all() else is_used, has_gaps
+        self._fill, self._center, scale = (
+            np.array([column[field] for column in columns]) for field in ("fill", "center", "scale")
+        )
+        self._factor = 1 / scale
+
+    def stored(self, start: int, stop: int) -> np.ndarray:
+        return self._scaled(super().stored(start, stop))
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return self._scaled(super().take(indices))
+
+    def _scaled(self, rows: np.ndarray) -> np.ndarray:
+        scaled = np.empty((len(rows), self.shape[1]), self.dtype)
+        for start, stop in spans(0, len(rows), max(1, _CACHED_CELLS // rows.shape[1])):
+            part = rows[start:stop, self._used]
+            part = np.where(np.isfinite(part), part, self._fill) if self._has_gaps else part
+            np.multiply(part - self._center, self._factor, out=scaled[start:stop])
+        return scaled

@@ -55,8 +55,8 @@ def read_source(options: argparse.Namespace, verbatim: Iterable[str]) -> Source:
         return _read_sheet(path, options, verbatim)
     except UsageError:
         raise
-    except CommandError as error:
-        raise CommandError(f"{path}: {error}") from error
+    except (CommandError, OSError) as error:
+        raise CommandError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def find_column(name: str, names: list[str]) -> str | None:

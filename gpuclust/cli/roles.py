@@ -61,7 +61,7 @@ def assign_roles(source: Source, options: argparse.Namespace) -> Roles:
     encoder = TableEncoder(
         kinds=kinds | dict.fromkeys(profile_only, "ignore"),
         scale=not options.no_scale,
-        pca=False if options.no_scale else "auto",
+        pca=False if options.no_scale or source.sample is not None else "auto",
         dtype="float32" if source.array is not None and source.array.dtype.char == "f" else "float64",
         **spelling,
     )

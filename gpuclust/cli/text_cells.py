@@ -41,10 +41,13 @@ def data_rows(
 def decimal_mark(table: pa.Table, delimiter: str | None) -> str | None:
     """What the file as a whole says of cells such as 1,234 and 1.234. None leaves them in doubt."""
     head = table.slice(0, layout.HEAD_ROWS).columns
-    cells = pc.utf8_trim_whitespace(pa.concat_arrays([chunk for column in head for chunk in column.chunks]))
+    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in head]
+    cells = pa.concat_arrays(columns)
     has_point, has_comma = _shows_mark(cells, "."), _shows_mark(cells, ",")
     if delimiter == ";":  # what spreadsheets use where the comma is the decimal mark
-        has_comma |= bool(matches(cells, r"[-+]?\d+,\d+").any())
+        with_commas = [c for c in columns if matches(c, r"[-+]?\d+,\d+").any()]
+        # But 325 beside 1,500 and never beside 1,5 is how thousands look.
+        has_comma |= bool(with_commas) and not any(matches(c, r"[-+]?[1-9]\d*").any() for c in with_commas)
     elif delimiter == "," and not has_comma:
         return "."
     return None if has_point == has_comma else "." if has_point else ","
