@@ -43,7 +43,9 @@ def _contestants(shape: Shape, seed: int) -> dict[str, Contestant]:
             return Verdict(astray if is_off else 0, f"inertia {checks.sample_inertia(scaled, means):.4g}")
 
         command = [sys.executable, *arguments, Path(scratch.name, name)]
-        return Contestant(partial(subprocess.run, command, check=True, capture_output=True), check, children_peak)
+        return Contestant(
+            partial(subprocess.run, command, check=True, capture_output=True), check, children_peak
+        )
 
     ours = "-m", "gpuclust", "run", path, "--k", k, "--device", "cpu", "--overwrite", "--out"
     return {

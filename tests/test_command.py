@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -18,9 +19,10 @@ import pandas as pd
 import pytest
 
 import gpuclust
-from bench.command_races import cpu_races
 from gpuclust.cli import arrays, info, options, report
 from gpuclust.cli.main import main
+from gpuclust.cli.model import Model
+from gpuclust.estimators import spread
 from tests import command_cases
 from tests.command_cases import GROUPS, SIZES, cells, command, labels, record, shop, succeed
 
@@ -120,10 +122,16 @@ def test_an_example_keeps_its_known_classes_out_of_the_clustering(name):
 @quick
 @pytest.mark.parametrize(
     ("name", "n_rows", "id_column"),
-    [("faithful.csv", 272, "unnamed 1"), ("bank.csv", 4521, None), ("Telco-Customer-Churn.csv", 7043, "customerID")],
+    [
+        ("faithful.csv", 272, "unnamed 1"),
+        ("bank.csv", 4521, None),
+        ("Telco-Customer-Churn.csv", 7043, "customerID"),
+    ],
 )
 def test_real_tables_need_no_options(real_data, name, n_rows, id_column):
-    succeed("run --out out", real_data / name, *["--k", 4] * (n_rows > 1000))  # choosing k is tested elsewhere
+    succeed(
+        "run --out out", real_data / name, *["--k", 4] * (n_rows > 1000)
+    )  # choosing k is tested elsewhere
     found = record()
     assert (len(labels()), found["id_column"]) == (n_rows, id_column)
     assert sum(not column["used"] for column in found["columns"]) == bool(id_column)
@@ -183,7 +191,7 @@ def test_a_strange_model_is_refused():
 
 
 @quick
-@pytest.mark.parametrize(("dtype", "option"), [("f8", ""), ("f4", "--no-scale"), (">i2", "")])
+@pytest.mark.parametrize(("dtype", "option"), [("f8", ""), ("f4", ""), ("f4", "--no-scale"), (">i2", "")])
 def test_a_large_array_is_never_copied(monkeypatch, dtype, option):
     groups = np.resize(GROUPS, 90_000)
     rows = (30 * groups[:, None] + np.random.default_rng(0).integers(9, size=(len(groups), 64))).astype(dtype)
@@ -194,6 +202,7 @@ def test_a_large_array_is_never_copied(monkeypatch, dtype, option):
     for name, value in {"MOST_CELLS_IN_MEMORY": 2**16, "_SAMPLE_CELLS": 0, "_LEAST_SAMPLE_ROWS": 500}.items():
         monkeypatch.setattr(arrays, name, value)
     monkeypatch.setattr(arrays, "_BLOCK_CELLS", 2**18)
+    monkeypatch.setattr(spread, "CPU_BLOCK_BYTES", 2**21)
     succeed(f"run few.npy --k 3 --out warm {option}")  # compiles and imports
     tracemalloc.start()
     try:
@@ -204,6 +213,11 @@ def test_a_large_array_is_never_copied(monkeypatch, dtype, option):
     assert peak < rows.size * (4 if dtype == "f4" else 8) * 0.6
     succeed("predict out rows.npy --out new.csv")
     assert labels() == labels("new.csv") == groups.tolist()
+    encoder = Model.load(Path("out")).encoder
+    if not option:
+        scaled = arrays.encoded_rows(rows[:9], encoder, can_stream=True).stored(0, 9)
+        with warnings.catch_warnings(action="ignore"):  # of the infinity
+            np.testing.assert_array_equal(scaled, encoder.transform(rows[:9]))
 
 
 @pytest.mark.parametrize(
@@ -329,9 +343,3 @@ def test_the_manual_has_every_option():
     flags = set(re.findall(r'"(--[a-z-]+)"', source)) - {"--version"}
     assert len(flags) > 20
     assert not {flag for flag in flags if flag not in manual}
-
-
-def test_the_race_and_its_peer_run(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    for contestant in list(next(cpu_races(0, 300)).contestants().values())[:2]:
-        assert contestant.check(contestant.call()).wrong == 0

@@ -29,7 +29,10 @@ def with_dates(form):
 
 def assert_is_the_shop():
     run, table = record(), shop()
-    assert cells("out/labels.csv")[1:] == [[i, str(group)] for i, group in zip(table["id"], GROUPS, strict=True)]
+    assert cells("out/labels.csv")[1:] == [
+        [i, str(group)] for i, group in zip(table["id"], GROUPS, strict=True)
+    ]
+    assert sum(row[0] == "city" for row in cells("out/profile.csv")) == 3
     found = {c["column"]: (c["kind"], c["missing"], c["low"], c["high"]) for c in run["columns"] if c["used"]}
     assert found == {
         "joined": ("date", 0, f"{table['joined'].min()} 00:00:00", f"{table['joined'].max()} 00:00:00"),
@@ -55,6 +58,8 @@ SAME = {
     "stray spaces": CLEAN.replace(",", " , ").replace(" , 20", ", 20").replace(" , ", ",", 1),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "n/a": saved(na_rep="n/a"),
+    "full width": CLEAN.replace(",1", ",\N{FULLWIDTH DIGIT ONE}", 2),
+    "full stop": CLEAN.replace("York", "York.", 1),
     "thousands": saved(float_format="{:,.2f}".format),
     "day first": with_dates("%d.%m.%Y"),
     "month names": with_dates("%b %d, %Y"),

@@ -250,7 +250,8 @@ def _categories(name: str, text: Text, kind: str | None) -> Column:
     if kind is None and (unlike := _unlike_categories(name, spelled, int(counts.sum()))):
         return unlike
     tidy = [" ".join(unicodedata.normalize("NFKC", word).split()) for word in spelled.to_pylist()]
-    keys = [word.casefold() if len(word) > 2 else word for word in tidy]  # the grade "a" need not be "A"
+    bare = [word[:-1] if word[-2:-1].isalpha() and word[-1] == "." else word for word in tidy]
+    keys = [word.casefold() if len(word) > 2 else word for word in bare]  # the grade "a" need not be "A"
     if kind == "boolean" or (kind is None and all(key.lower() in _ANSWERS for key in keys)):
         kind = "boolean"
         keys = [_ANSWERS.get(key.lower(), key) for key in keys]

@@ -14,6 +14,7 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _GAP = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _CURRENCY = r"(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
+_FULL_WIDTH = r"[ -~]*(?:[\x{FF01}-\x{FF5E}][ -~]*)+"
 _GROUPED = r"[+-]?[1-9]\d{0,2}\.\d{3}"  # what a plain decimal shares with thousands set off by a point
 
 _TIME = r"(?i)\d\d?:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[ap]m)?"
@@ -59,6 +60,8 @@ def read_numbers(cells: pa.Array) -> Readings:
     plain = _cast(cells, pa.float64())
     if plain is not None:
         return _plain_readings(cells, to_floats(plain))
+    if (is_wide := matches(cells, _FULL_WIDTH)).any():  # only these: NFKC would also make 102 of 10 squared
+        return read_numbers(pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKC"), cells))
     if matches(sample_of(cells), _TIME).any():
         parts = pc.extract_regex(pc.ascii_lower(cells), _CLOCK)
         seconds = np.where(matches(cells, _TIME), _clock_seconds(parts), np.nan)

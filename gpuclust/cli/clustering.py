@@ -14,6 +14,7 @@ from gpuclust.cli.model import CATEGORY_COST, Arrays, renumbered, rule_of
 
 _STARTS = 10
 _BATCH_ROWS = 4096
+_COUNTED_AT_ONCE = 2**20
 _LEAST_CLUSTER_SHARE, _MOST_MIN_SAMPLES = 0.02, 15  # for HDBSCAN, whose own defaults shatter a long table
 
 
@@ -102,8 +103,11 @@ def _estimator(encoded: Encoded, choice: Any, options: argparse.Namespace) -> tu
 
 def _by_size(labels: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's new number, and the sizes in that order. Ties go to the one with the first row."""
-    sizes = np.bincount(labels + 1, minlength=n_clusters + 1)[1:]
-    first_rows = np.full(len(sizes) + 1, len(labels))
-    np.minimum.at(first_rows, labels, np.arange(len(labels)))
-    order = np.lexsort((first_rows[:-1], -sizes))
-    return np.argsort(order), sizes[order][: np.count_nonzero(sizes)]
+    n_places = max(n_clusters, int(labels.max()) + 1) + 1  # the last is for noise's -1
+    sizes, first_rows = np.zeros(n_places, np.int64), np.full(n_places, len(labels))
+    for start in range(0, len(labels), _COUNTED_AT_ONCE):
+        block = labels[start : start + _COUNTED_AT_ONCE]
+        np.add.at(sizes, block, 1)
+        np.minimum.at(first_rows, block, np.arange(start, start + len(block)))
+    order = np.lexsort((first_rows[:-1], -sizes[:-1]))
+    return np.argsort(order), sizes[order][: np.count_nonzero(sizes[:-1])]

@@ -93,8 +93,8 @@ def _agreement(lines: list[str], delimiter: str) -> int:
     """How many rows have the usual number of cells, if that is more than one."""
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     widths = Counter(len(row) for row in rows if "".join(row).strip())
-    n_split = widths.total() - widths.pop(1, 0)
-    return max(widths.values()) if widths and n_split >= len(lines) / 10 else 0
+    n_whole = widths.pop(1, 0)
+    return max(widths.values()) if widths.total() > n_whole / 10 else 0
 
 
 def _explain(

@@ -36,7 +36,7 @@ def predict(options: argparse.Namespace) -> int:
             spelling["missing"] = [*(model.encoder.missing or ()), *options.missing]
             spelling["dayfirst"] = spelling["dayfirst"] if options.date_order else model.encoder.dayfirst
             model.encoder.set_params(**spelling)
-            labels, unusual, culprits = [], [], {}
+            labels, unusual, culprits = [], [], dict[str, None]()
             for table in _tables(source, model, kinds.index.tolist()):
                 labels.append(model.label(model.encoder.transform(table), options.device))
                 marks = model.encoder.unusual(table)

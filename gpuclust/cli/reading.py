@@ -120,7 +120,7 @@ def _read_sheet(path: Path, options: argparse.Namespace, verbatim: Iterable[str]
     decimal = options.decimal or text_cells.decimal_mark(table, delimiter)
     names = _distinct(header.names) if any(header.names) else arrays.column_names(len(header.names))
     kept = {find_column(part, names) for name in verbatim for part in (name, *name.split(","))}
-    table = text_cells.with_plain_numbers(table.rename_columns(names), kept.intersection(names))
+    table = text_cells.with_plain_numbers(table.rename_columns(names), set(filter(None, kept)))
     for name, typed in zip(names, header.names, strict=True):
         if not typed and table[name].null_count == table.num_rows:  # as a separator after each row leaves
             table = table.drop_columns(name)

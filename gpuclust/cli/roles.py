@@ -80,7 +80,7 @@ def spelling_of(source: Source, options: argparse.Namespace) -> dict[str, Any]:
 def labels_table(source: Source, id_column: str | None, **results: np.ndarray) -> pa.Table:
     """Each row's id, or else its number from 1, and its results."""
     if id_column is None:
-        return pa.table({"row": np.arange(1, source.n_rows + 1), **results})
+        return pa.table({"row": np.arange(1, source.n_rows + 1, dtype=np.uint32), **results})
     if source.sample is None or source.array is None:
         ids = source.table[id_column]
     else:

@@ -78,7 +78,7 @@ def _encode(source: Source, roles: Roles, options: argparse.Namespace) -> Encode
         return Encoded(rows, in_memory, names)
     encoder.set_params(categories="codes")  # the scores and plots still need the one-hot matrix
     if source.array is None or source.sample is None:
-        codes = encoder.transform(roles.read)
+        codes = encoder.transform(source.table)
     else:
         codes = arrays.encoded_rows(source.array, encoder, can_stream=False)
     return Encoded(rows, in_memory, names, codes, encoder.categorical_features_)

@@ -64,9 +64,11 @@ class Table(NamedTuple):
         values: Source
         if is_dask(X):
             values = dask_input.open_rows(X, "X", *checked_dask_columns(X, estimator, reset))
-        elif type(X) in _PLAIN and is_mapped(X) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        elif isinstance(X, HostRows) or (
+            type(X) in _PLAIN and is_mapped(X) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+        ):
             _check_row_count(X, "X")
-            values = HostRows(X)
+            values = X if isinstance(X, HostRows) else HostRows(X)
             if estimator is not None:
                 _check_columns(estimator, np.empty((0, X.shape[1])), X.shape[1], reset)
         else:
