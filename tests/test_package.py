@@ -35,7 +35,7 @@ def test_each_public_name_has_an_example_that_runs(name):
 
 
 @pytest.mark.parametrize(
-    "page", ["devices.md", "distances.md", "kmeans.md", "scale.md", "tables.md", "tutorial.md"]
+    "page", ["analysis.md", "devices.md", "distances.md", "kmeans.md", "scale.md", "tables.md", "tutorial.md"]
 )
 def test_the_examples_in_the_manual_run(page):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8").replace("```", "")
