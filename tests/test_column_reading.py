@@ -33,6 +33,7 @@ def read(cells, name="x", **options):
         (["$1,200.00", "-$3", "($4.50)", "5-", "\u22126", "+7"], [1200, -3, -4.5, -5, -6, 7]),
         (["12,5 €", "3 €"], [12.5, 3]),
         (["50%", "12.5 %"], [0.5, 0.125]),
+        (["1.5", "2.5", "\uff17\uff0e\uff15"], [1.5, 2.5, 7.5]),
         (["01", "12", "07"], [1, 12, 7]),
         ([Decimal("1.234"), None, Decimal("2.5")], [1.234, nan, 2.5]),
         ([1.234, "NA", 2, "3.125"], [1.234, nan, 2, 3.125]),
@@ -172,7 +173,7 @@ def test_words_and_infinity_among_numbers_are_missing_and_reported():
         ([*MEASURED, "<5"], "'<5' cannot be read"),
         ([*MEASURED, "1,23,4"], "'1,23,4' cannot be read"),
         (["2024-01-05", "2024-01-06", "2024-02-30"], "'2024-02-30' cannot be read"),
-        ([*MEASURED, "\uff17"], "cannot be read"),
+        ([*MEASURED, "10\u00b2"], "cannot be read"),
         (["$5", "€6"], "mixes amounts"),
     ],
 )
