@@ -87,6 +87,8 @@ def _refuse(options: argparse.Namespace, what: str, *names: str) -> None:
 def _read_array(path: Path) -> Source:
     array = arrays.open_array(path)
     sample = arrays.sample_of(array)
+    if sample is not None:  # Arrow's own allocator reserves a gigabyte, which counts against `ulimit -d`
+        pa.set_memory_pool(pa.system_memory_pool())
     table = arrays.as_table(array if sample is None else array[sample])
     return Source(path.name, table, array=array, sample=sample)
 
