@@ -122,8 +122,9 @@ def neighbors(
     n_asking = budget // 4 // (row_bytes(queries) + _NEIGHBOR_BYTES * k)
     is_whole = n_streamed >= len(x.values)
     if not is_whole:
-        n_streamed = min(n_streamed, rows_within(GPU_BLOCK_BYTES, x.values[:1].nbytes))
-        n_asking = min(n_asking, budget // 4 // (2 * k * row_bytes(x)))
+        n_streamed = min(n_streamed, rows_within(4 * GPU_BLOCK_BYTES, x.values[:1].nbytes))
+        # The rows on offer are then no more than a block's, so settling them at most doubles the work.
+        n_asking = min(n_asking, min(n_streamed, budget // 4 // row_bytes(x)) // (2 * k))
     n_asking = max(n_asking, 1)
     passing = Streamed.of(x, backend, n_streamed)
     asking = passing if queries is x else Streamed.of(queries, backend, n_asking)
