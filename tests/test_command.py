@@ -115,7 +115,8 @@ def test_the_roles_of_columns():
 @quick
 @pytest.mark.parametrize("name", options.EXAMPLES)
 def test_an_example_keeps_its_known_classes_out_of_the_clustering(name):
-    succeed(f"run --example {name} --k 2 --out out")
+    succeed(f"run --example {name} --out out", *["--k", 2] * (name != "wine"))
+    assert len(record()["clusters"]) == (3 if name == "wine" else 2)
     assert [column["role"] for column in record()["columns"]][-2:] == ["clustered", "profiled only"]
 
 
@@ -128,7 +129,7 @@ def test_an_example_keeps_its_known_classes_out_of_the_clustering(name):
         ("Telco-Customer-Churn.csv", 7043, "customerID"),
     ],
 )
-def test_real_tables_need_no_options(real_data, name, n_rows, id_column):
+def test_real_tables_need_no_repair(real_data, name, n_rows, id_column):
     succeed(
         "run --out out", real_data / name, *["--k", 4] * (n_rows > 1000)
     )  # choosing k is tested elsewhere

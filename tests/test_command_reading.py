@@ -1,6 +1,7 @@
 """Tables as people save them give the clean table's model, or a message that names the cause and the cure."""
 
 import gzip
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +176,19 @@ def test_a_name_is_a_path_and_no_pattern():
     assert len(labels()) == 50
     for name in ("sh*.csv", Path("shop.csv").resolve().as_uri()):
         assert command(RUN, name, "--overwrite").code == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_need_not_be_utf_8():
+    Path("caf\udce9.csv").write_bytes(CLEAN.encode())
+    succeed("run caf\udce9.csv --k 3 --out \udce9t\udce9")
+    assert record("\udce9t\udce9")["input"]["rows"] == len(GROUPS)
+
+
+def test_lists_in_parquet_do_not_name_the_rows():
+    shop().assign(id=[[number] for number in range(len(GROUPS))]).to_parquet("a.parquet")
+    succeed(RUN, "a.parquet")
+    assert cells("out/labels.csv")[:2] == [["row", "cluster"], ["1", str(GROUPS[0])]]
 
 
 def test_an_array_of_objects_is_not_unpickled():

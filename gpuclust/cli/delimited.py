@@ -17,9 +17,11 @@ from pyarrow import csv as arrow_csv
 
 from gpuclust.analysis.result import counted
 from gpuclust.cli.errors import CommandError, quoted
+from gpuclust.cli.folder import local_file
 from gpuclust.cli.layout import HEAD_ROWS, Header, find_header
 
 _DELIMITERS = "\t;,|"  # ties go to the first: commas also stand in numbers
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _BLOCK_BYTES = 2**22  # no row may be longer
 
 
@@ -27,7 +29,7 @@ def read_delimited(
     path: Path, encoding: str | None, delimiter: str | None, header_row: int | None
 ) -> tuple[pa.Table, Header, str]:
     """The rows under the header, the header, and the delimiter."""
-    with pa.input_stream(str(path)) as stream:
+    with _opened(path) as stream:
         is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     encoding = encoding or ("utf-16" if is_utf16 else "utf-8")
     csv.field_size_limit(_BLOCK_BYTES)
@@ -43,7 +45,7 @@ def read_delimited(
         return pa.table({name: pa.array([], pa.string()) for name in names}), header, delimiter
     try:
         table = arrow_csv.read_csv(
-            pa.input_stream(str(path)),
+            _opened(path),
             arrow_csv.ReadOptions(
                 column_names=names, skip_rows=skipped, encoding=encoding, block_size=_BLOCK_BYTES
             ),
@@ -76,11 +78,15 @@ def check_quotes(column: pa.ChunkedArray, delimiter: str, width: int) -> None:
                 )
 
 
+def _opened(path: Path) -> pa.NativeFile:
+    return pa.input_stream(local_file(path), compression=_COMPRESSIONS.get(path.suffix.lower()))
+
+
 @contextmanager
 def _lines(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
-        with io.TextIOWrapper(pa.input_stream(str(path)), codec, newline="") as file:
+        with io.TextIOWrapper(_opened(path), codec, newline="") as file:
             yield file
     except UnicodeError as error:
         raise CommandError(

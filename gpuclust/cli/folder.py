@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 
 from gpuclust.cli.errors import CommandError, listed
 
@@ -20,6 +21,11 @@ RECORD = "run.json"
 RESULTS = ("labels.csv", "labels.parquet", "profile.csv", "report.html", "model.json", "model.npz", RECORD)
 
 _DRAFT, _COMMITTED = ".gpuclust-draft-", ".gpuclust-committed"
+
+
+def local_file(path: Path, mode: str = "rb") -> pa.NativeFile:
+    """Given a name as text, Arrow might take it for a URL, expand a tilde, or fail to encode it."""
+    return pa.OSFile(os.fsencode(path.absolute()), mode)
 
 
 @contextmanager

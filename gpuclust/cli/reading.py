@@ -14,6 +14,7 @@ from gpuclust.cli import arrays, layout, text_cells
 from gpuclust.cli.delimited import check_quotes, read_delimited
 from gpuclust.cli.errors import CommandError, UsageError, listed, quoted
 from gpuclust.cli.examples import EXAMPLES, load_example
+from gpuclust.cli.folder import local_file
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".npz", ".json", ".jsonl", ".zip", ".pkl", ".pickle", ".feather", ".h5", ".pdf")
@@ -96,7 +97,7 @@ def _read_array(path: Path) -> Source:
 def _read_parquet(path: Path) -> Source:
     from pyarrow import parquet
 
-    with pa.OSFile(str(path)) as file:
+    with local_file(path) as file:
         try:
             table = parquet.ParquetFile(file).read()
         except (pa.ArrowException, OSError) as error:

@@ -43,7 +43,7 @@ def assign_roles(source: Source, options: argparse.Namespace) -> Roles:
         profile_only.append(known)
 
     unnamed = [name for name in names if chosen and name not in chosen + profile_only + ignored]
-    kinds = dict.fromkeys(names if source.array is not None else numeric, "number")
+    kinds = dict.fromkeys(numeric if source.sample is None else names, "number")  # a sample may mislead
     kinds |= dict.fromkeys(categorical, "category") | dict.fromkeys(ignored + unnamed, "ignore")
     kinds |= dict.fromkeys(ids, "id")
     spelling = spelling_of(source, options)
@@ -56,7 +56,11 @@ def assign_roles(source: Source, options: argparse.Namespace) -> Roles:
             f"No column is left to cluster on ({told}). Name one with --numeric or --categorical, or pass "
             "--delimiter if the rows are split wrongly."
         )
-    ids += [name for name, kind in found.items() if kind == "id"]
+    ids += [
+        name
+        for name, kind in found.items()
+        if kind == "id" and not pa.types.is_nested(source.table[name].type)
+    ]
     id_column = next(iter(ids), None) or next((name for name in unnamed if _is_id(source, name)), None)
     encoder = TableEncoder(
         kinds=kinds | dict.fromkeys(profile_only, "ignore"),
@@ -121,5 +125,5 @@ def _check_apart(named: dict[str, list[str]]) -> None:
 
 def _is_id(source: Source, name: str) -> bool:
     with suppress(ValueError):  # nobody asked for this column, so its faults are of no concern
-        return source.array is None and read_column(name, source.table[name], Request()).kind == "id"
+        return source.sample is None and read_column(name, source.table[name], Request()).kind == "id"
     return False

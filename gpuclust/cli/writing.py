@@ -6,13 +6,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from gpuclust.analysis.cells import as_arrow
+from gpuclust.cli.folder import local_file
+
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[-=+@＝＋－＠])"  # noqa: RUF001 (Japanese Excel takes full-width signs too)
 _SIGNED_NUMBER = r"^ *[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
 def write_table(table: pa.Table, path: Path) -> None:
     """As Parquet if the name says so, else as CSV."""
-    with pa.OSFile(str(path), "wb") as file:
+    with local_file(path, "wb") as file:
         if path.suffix.lower() == ".parquet":
             from pyarrow import parquet
 
@@ -26,7 +29,7 @@ def write_table(table: pa.Table, path: Path) -> None:
 def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column
-    text = column.cast(pa.string())
+    text = as_arrow(column).cast(pa.string())
     is_formula = pc.match_substring_regex(text, _FORMULA)
     if not pc.any(is_formula).as_py():
         return text
