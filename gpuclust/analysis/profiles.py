@@ -1,5 +1,6 @@
 """`profile`: what the clusters are, in the table's own words and units."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -60,7 +61,10 @@ class Profile(Result):
             )
         if NOISE in self.sizes.index:
             n_noise = self.sizes.loc[NOISE]
-            found.append(f"{n_noise:,} rows ({n_noise / self.sizes.sum():.0%}) are noise, in no cluster.")
+            rows, verb = ("row", "is") if n_noise == 1 else ("rows", "are")
+            found.append(
+                f"{n_noise:,} {rows} ({n_noise / self.sizes.sum():.0%}) {verb} noise, in no cluster."
+            )
         return found + self._cell_warnings
 
     def sentences(self) -> list[str]:
@@ -166,7 +170,8 @@ def profile(
             return summarise_measure(column, groups)
         return summarise_categories(column, groups, int(max_categories), facts.get(column.name, ()))
 
-    with ThreadPoolExecutor(thread_count()) as pool:
+    with warnings.catch_warnings(), ThreadPoolExecutor(thread_count()) as pool:
+        warnings.filterwarnings("ignore", "The number of unique classes")  # the trees', at many clusters
         summaries = dict(zip((column.name for column in columns), pool.map(summarise, columns), strict=True))
     sizes = np.append(groups.sizes, read.n_rows).astype(float)
     rows = {(ROWS, "size"): sizes, (ROWS, "share"): sizes / read.n_rows}

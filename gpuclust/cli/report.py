@@ -61,7 +61,7 @@ def draw(
         caption = "Rows below the chosen radius have enough neighbours to be the core of a cluster."
         pictures.append(_picture(caption, partial(plot.k_distance, choice)))
     if hasattr(found.fitted, "children_"):
-        caption = "The last merges, and the cut that makes the clusters."
+        caption = "The last merges, and the cut that makes the clusters. Its colours follow the tree's order."
         tree = partial(plot.dendrogram, found.fitted, n_clusters=len(found.sizes))
         pictures.append(_picture(caption, tree, _WHOLE))
     if len(found.sizes) > 1:

@@ -43,7 +43,8 @@ def assign_roles(source: Source, options: argparse.Namespace) -> Roles:
         profile_only.append(known)
 
     unnamed = [name for name in names if chosen and name not in chosen + profile_only + ignored]
-    kinds = dict.fromkeys(numeric if source.sample is None else names, "number")  # a sample may mislead
+    # A sample cannot tell that a column is constant, or holds only 0 and 1.
+    kinds = dict.fromkeys(numeric if source.sample is None else names, "number")
     kinds |= dict.fromkeys(categorical, "category") | dict.fromkeys(ignored + unnamed, "ignore")
     kinds |= dict.fromkeys(ids, "id")
     spelling = spelling_of(source, options)

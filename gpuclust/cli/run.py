@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,9 @@ def run(options: argparse.Namespace) -> int:
             assessment = assess(encoded, labels, found, choice, options)
         with console.stage("profiling"):
             profile = gpuclust.profile(roles.read, labels)
-            for message in (*roles.encoder.warnings_, *profile.warnings):
+            # That a column outside the clustering explains it is a finding, and no fault.
+            inside = replace(profile, explained=profile.explained.drop(roles.profile_only, errors="ignore"))
+            for message in (*roles.encoder.warnings_, *inside.warnings):
                 console.warn(message)
         with console.stage("plotting"):
             pictures = report.draw(encoded, labels, found, choice, assessment, profile, roles.encoder.scale)
