@@ -23,15 +23,15 @@ def lloyd(
 ) -> Lloyd:
     """Iterate until the labels or the centres rest. The labels are those from before the last update."""
     state = x.backend.lloyd(x, weights.values, centers, weights.grids(x), tolerance)
-    queued = 1 if after_assigning else state.iterations_per_status
     outcome, n_updates = Outcome.RUNNING, 0
     progress.begin("iterating", max_iter)
     while outcome == Outcome.RUNNING and n_updates < max_iter:
-        for _ in range(min(queued, max_iter - n_updates)):
+        if after_assigning:
             sums = state.assign()
-            if after_assigning:
-                after_assigning(state)
+            after_assigning(state)
             state.update(sums)
+        else:
+            sums = state.iterate(min(state.iterations_per_status, max_iter - n_updates))
         outcome, n_updates, _ = state.status()
         if outcome == Outcome.EMPTY_CLUSTER:
             _refill_empty_clusters(x, weights, state, sums)

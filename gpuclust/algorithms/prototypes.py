@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust.algorithms.weights import Weights
 from gpuclust.backends.exact_sums import SumGrids
 from gpuclust.backends.mixed_protocol import Ballot
-from gpuclust.backends.protocol import Array, Backend, ClusterSums, Outcome, Rows, Status
+from gpuclust.backends.protocol import Array, Backend, ClusterSums, Lloyd, Outcome, Rows, Status
 
 _FEW_TALLIES = 2**18
 _DIRECTIONS = 8  # the most columns that stand for one column of categories while seeding
@@ -56,7 +56,7 @@ class PrototypeBackend:
         return self._backend.ballot(self._codes, self._starts, self._votes, clusters)
 
 
-class _Lloyd:
+class _Lloyd(Lloyd):
     """Rests when an update leaves every prototype as it was. Its `ClusterSums` hold only the weights."""
 
     iterations_per_status = 1

@@ -32,6 +32,11 @@ def free_host_bytes() -> int:
     return max(free, 0)
 
 
+def is_ample(n_bytes: int) -> bool:
+    """Whether so much may go on speed alone. Never for a table that is read block by block."""
+    return row_state_limit() == sys.maxsize and (n_bytes <= _SURELY_FITS or 3 * n_bytes <= free_host_bytes())
+
+
 def roomy_vector(size: int, dtype: np.dtype) -> np.ndarray:
     """An empty vector. If it would take over half of the free memory, it maps a temporary file."""
     n_bytes = size * dtype.itemsize

@@ -21,7 +21,7 @@ that the largest magnitude among the rows and centres of a call is 0 or within `
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -58,6 +58,7 @@ class Rows:
     backend: "Backend"
     values: Array
     extent: Extent
+    derived: dict = field(default_factory=dict, init=False, compare=False, repr=False)  # a backend's cache
 
     @property
     def count(self) -> int:
@@ -141,6 +142,12 @@ class Lloyd(Protocol):
         The outcome becomes SAME_LABELS if no label changed, else SMALL_SHIFT if the shift is at most the
         tolerance. If a cluster has no weight, the outcome becomes EMPTY_CLUSTER and nothing else happens.
         """
+
+    def iterate(self, count: int) -> ClusterSums:
+        """`assign` and `update` so many times, at least once, and return the last sums."""
+        for _ in range(count):
+            self.update(sums := self.assign())
+        return sums
 
     def update_relocating(self, sums: ClusterSums, rows: np.ndarray, clusters: np.ndarray) -> None:
         """Answer EMPTY_CLUSTER: `update` as if each of `rows` (perhaps none) were in its one of `clusters`.

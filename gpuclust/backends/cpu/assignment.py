@@ -1,5 +1,6 @@
 """Exact nearest centres for the rows of a table, pass after pass. `assignment_steps` explains the method."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from gpuclust.backends.cpu.assignment_steps import (
     Bounds,
     Scratch,
     Task,
+    append_lanes,
     loosen,
     meet_all,
     meet_groups,
@@ -16,10 +18,11 @@ from gpuclust.backends.cpu.assignment_steps import (
     recheck,
 )
 from gpuclust.backends.cpu.center_groups import Centers, prepare_centers
+from gpuclust.backends.cpu.coarse import NO_COPY, coarse_copy
 from gpuclust.backends.cpu.filter import Frame
-from gpuclust.backends.cpu.jit import inlined, kernel
-from gpuclust.backends.cpu.pointers import aligned, at, pointers, share_of
-from gpuclust.backends.cpu.simd import LANES, bit_count, broadcast, lane_bits, load, lowest_bit, store
+from gpuclust.backends.cpu.jit import inlined, inner, kernel
+from gpuclust.backends.cpu.pointers import aligned, at, pointers, prefetch_run, share_of
+from gpuclust.backends.cpu.simd import LANES, bit_count, broadcast, lane_bits, load, store
 from gpuclust.backends.cpu.sums import Ledger, move_row
 from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, workers_for
 from gpuclust.backends.cpu.tile import ROW_GROUP, round_up
@@ -28,11 +31,13 @@ from gpuclust.backends.protocol import Rows
 _TASK_ROWS = 4096
 _CHUNK_BYTES = 2**19  # rows that should stay in the second-level cache while they meet several groups
 _GATHERING_WORK = 200  # for a row
+_COARSE_WIDTH = 48
+_ROWS_AHEAD = 3
 _NO_BATCH = np.empty(0, np.int64)
 COUNT_STRIDE = 8  # a cache line
 
 
-class _Job(NamedTuple):
+class AssignmentJob(NamedTuple):
     whole: Task
     scratch: Scratch
     ledger: Ledger
@@ -50,12 +55,21 @@ def _part_of(whole: Task, first: int, n_rows: int, place: int) -> Task:
     bounds = Bounds(at(kept.upper, place), at(kept.lower, place), kept.stride, kept.drift, kept.group_drift)
     labels, batch = at(whole.labels, first), at(whole.batch, first)
     return Task(
-        whole.frame, whole.centers, bounds, labels, first, n_rows, batch, whole.has_batch, whole.zeros
+        whole.frame,
+        whole.coarse,
+        whole.centers,
+        bounds,
+        labels,
+        first,
+        n_rows,
+        batch,
+        whole.has_batch,
+        whole.zeros,
     )
 
 
 @inlined
-def _label(job: _Job, task: Task, own: Scratch) -> int:
+def _label(job: AssignmentJob, task: Task, own: Scratch) -> int:
     """Returns how many panels it touched."""
     n_touched, is_grouped = 0, task.centers.n_groups > 1
     for start in range(0, task.n_rows, job.chunk_rows):
@@ -67,40 +81,53 @@ def _label(job: _Job, task: Task, own: Scratch) -> int:
                 n_meetings += bit_count(unsettled) if is_grouped else 0
                 previous = load(task.labels, first)
             store(own.previous, first, previous)
+            is_touched = unsettled != 0
             if n_meetings > job.most_gathered:
-                meet_all(task, own, first)
-            elif is_grouped and unsettled:
+                unsettled = meet_all(task, own, first)
+            if is_grouped and unsettled:
                 for row in range(first, first + LANES):
                     own.homes[row] = task.centers.group_of[np.uint32(task.labels[row])]
-            own.touched[n_touched] = first
-            own.unsettled[n_touched] = 0 if n_meetings > job.most_gathered else unsettled
-            n_touched += unsettled != 0
+            own.touched[n_touched], own.unsettled[n_touched] = first, unsettled
+            n_touched += is_touched
         meet_groups(task, own, chunk_touched, n_touched)
     recheck(task, own, n_touched)
     return n_touched
 
 
+@inlined
+def _book_changes(job: AssignmentJob, task: Task, own: Scratch, worker: int, n_touched: int) -> None:
+    n_moved, width = 0, task.frame.width
+    for i in range(n_touched):
+        first = own.touched[i]
+        moved = ~lane_bits(load(task.labels, first) == load(own.previous, first)) & real_lanes(task, first)
+        n_moved = append_lanes(own.queue, n_moved, first, moved)
+    job.changes[COUNT_STRIDE * worker] += n_moved
+    for i in range(n_moved):
+        prefetch_run(
+            task.frame.table, (task.first + own.queue[min(i + _ROWS_AHEAD, n_moved - 1)]) * width, width
+        )
+        row = own.queue[i]
+        move_row(
+            job.ledger, worker, task.first + row, np.int64(own.previous[row]), np.int64(task.labels[row])
+        )
+
+
+@inner
+def assign_task(job: AssignmentJob, own: Scratch, worker: int, number: int) -> None:
+    start = number * job.task_rows
+    place = start if job.keeps_bounds else worker * job.task_rows
+    task = _part_of(job.whole, start, min(job.task_rows, job.whole.n_rows - start), place)
+    n_touched = _label(job, task, own)
+    if job.keeps_bounds:
+        _book_changes(job, task, own, worker, n_touched)
+
+
 @kernel
-def _assign(board: np.ndarray, worker: int, arguments: _Job) -> None:
-    job, own = pointers(arguments), share_of(arguments.scratch, worker)
-    number = next_task(pointers(board), worker, FIRST_TASK)
-    while number >= 0:
-        start = number * job.task_rows
-        place = start if job.keeps_bounds else worker * job.task_rows
-        task = _part_of(job.whole, start, min(job.task_rows, job.whole.n_rows - start), place)
-        n_touched = _label(job, task, own)
-        for i in range(n_touched if job.keeps_bounds else 0):
-            first = own.touched[i]
-            moved = ~lane_bits(load(task.labels, first) == load(own.previous, first)) & real_lanes(
-                task, first
-            )
-            job.changes[COUNT_STRIDE * worker] += bit_count(moved)
-            while moved:
-                row, moved = first + lowest_bit(moved), moved & (moved - 1)
-                move_row(
-                    job.ledger, worker, start + row, np.int64(own.previous[row]), np.int64(task.labels[row])
-                )
-        number = next_task(pointers(board), worker, number)
+def _assign(board: np.ndarray, worker: int, job: AssignmentJob) -> None:
+    task = next_task(pointers(board), worker, FIRST_TASK)
+    while task >= 0:
+        assign_task(pointers(job), share_of(job.scratch, worker), worker, task)
+        task = next_task(pointers(board), worker, task)
 
 
 class Assigner:
@@ -115,8 +142,10 @@ class Assigner:
     ) -> None:
         n_rows, width = x.count if batch is None else len(batch), x.width
         self.frame = Frame.around(x, centers)
-        self.centers = Centers.arrange(centers, grouped=ledger is not None)
+        coarse = coarse_copy(x, self.frame) if ledger is not None and width >= _COARSE_WIDTH else NO_COPY
+        self.centers = Centers.arrange(centers, grouped=ledger is not None, has_coarse=coarse is not NO_COPY)
         row_work = work_per_row(len(centers), width)
+        panel_work = LANES * (row_work if coarse is NO_COPY else work_per_row(len(centers), width // 2 + 2))
         n_workers = workers_for(n_rows * row_work) if ledger is None else ledger.n_workers
         task_rows = task_size(n_rows, row_work, n_workers, LANES, _TASK_ROWS)
         chunk_rows = min(round_up(_CHUNK_BYTES // (width * x.values.itemsize), 8 * LANES) or LANES, task_rows)
@@ -127,27 +156,44 @@ class Assigner:
         self.bounds = Bounds(bounds[:stride], bounds[stride:], stride, *drifts)
         labels, zeros = aligned((padded,), np.int32), np.zeros(max(width, TILE_CENTERS))
         listed = _NO_BATCH if batch is None else batch
-        self.labels, self.changes = labels[:n_rows], np.zeros(COUNT_STRIDE * n_workers, np.int64)
-        self._job = _Job(
-            Task(self.frame, self.centers, self.bounds, labels, 0, n_rows, listed, batch is not None, zeros),
+        self.labels = labels[:n_rows]
+        self.job = AssignmentJob(
+            Task(
+                self.frame,
+                coarse,
+                self.centers,
+                self.bounds,
+                labels,
+                0,
+                n_rows,
+                listed,
+                batch is not None,
+                zeros,
+            ),
             Scratch.for_workers(n_workers, width, task_rows),
             Ledger.unused(x) if ledger is None else ledger,
             ledger is not None,
             task_rows,
             chunk_rows,
-            LANES * row_work // (work_per_row(self.centers.group_size, width) + _GATHERING_WORK),
+            panel_work // (work_per_row(self.centers.group_size, width) + _GATHERING_WORK),
             np.ones(1, np.bool_),
-            self.changes,
+            np.zeros(COUNT_STRIDE * n_workers, np.int64),
         )
-        self._team = Team(_assign, self._job, n_workers)
-        self._tasks = -(-n_rows // task_rows), task_rows * row_work
-        prepare_centers(self.frame, self.centers)
+        self.n_workers, self.n_tasks, self.task_work = (
+            n_workers,
+            -(-n_rows // task_rows),
+            task_rows * row_work,
+        )
 
     def run(self) -> np.ndarray:
-        """Whoever has moved the centres must first have prepared them again."""
-        self._team.run(*self._tasks)
-        self._job.is_fresh[0] = not self._job.keeps_bounds
+        """A pass without a ledger, for the centres as they are now."""
+        prepare_centers(self.frame, self.centers)
+        self._team.run(self.n_tasks, self.task_work)
         return self.labels
+
+    @cached_property
+    def _team(self) -> Team:
+        return Team(_assign, self.job, self.n_workers)
 
 
 def work_per_row(n_centers: int, width: int) -> int:

@@ -5,8 +5,9 @@ the distance to the group's other centres (Yinyang k-means; with one group, Hame
 when all its lower bounds exceed the upper one. Bounds are float32 roots in the filter's scale and every step
 widens them by `_WIDER`, far more than the reference's own rounding, so a settled row has no tie.
 
-Where a panel of neighbouring rows is mostly unsettled, it meets all centres as it lies. Elsewhere the
-unsettled rows are gathered group by group. What the filter leaves unsettled goes to the reference.
+Where a panel of neighbouring rows is mostly unsettled, it meets all centres as it lies, through the
+coarse filter if the table has that copy. Other unsettled rows are gathered group by group for the float32
+filter. What that leaves unsettled goes to the reference.
 """
 
 from typing import Any, NamedTuple
@@ -14,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.center_groups import Centers
+from gpuclust.backends.cpu.coarse import CoarseTable, coarse_dots, coarse_spread
 from gpuclust.backends.cpu.filter import ROUNDING, Frame, high_estimate
 from gpuclust.backends.cpu.jit import inlined, inner
-from gpuclust.backends.cpu.pointers import Pointer, at, by_worker
+from gpuclust.backends.cpu.pointers import Pointer, at, by_worker, prefetch_run
 from gpuclust.backends.cpu.simd import (
     LANES,
     Vector,
@@ -28,6 +30,7 @@ from gpuclust.backends.cpu.simd import (
     lowest_bit,
     maximum,
     minimum,
+    multiply_add,
     select,
     sqrt,
     store,
@@ -49,6 +52,7 @@ class Bounds(NamedTuple):
 class Scratch(NamedTuple):
     panel: Any
     exact_panel: Any
+    coarse_sums: Any
     totals: Any
     exact_totals: Any
     starts: Any
@@ -68,6 +72,7 @@ class Scratch(NamedTuple):
                 n_workers,
                 (panel_size(width), np.float32),
                 (panel_size(width) // 2, np.float64),
+                (TILE_CENTERS * LANES, np.int32),
                 (TILE_CENTERS * LANES, np.float32),
                 (TILE_CENTERS * LANES // 2, np.float64),
                 (max(LANES, TILE_CENTERS), np.int64),
@@ -84,6 +89,7 @@ class Task(NamedTuple):
     """Pointers that start at the task's first row."""
 
     frame: Frame
+    coarse: CoarseTable  # of all rows
     centers: Centers
     bounds: Bounds
     labels: Any
@@ -145,23 +151,21 @@ def _two_least(
 
 
 @inlined
-def _filter(task: Task, own: Scratch, group: int) -> tuple[Vector, Vector, Vector]:
-    """The panel's two nearest centres of a group: low estimates less the rows' shares, and the first's id."""
+def _filter(task: Task, own: Scratch, group: int, coarse_row: int) -> tuple[Vector, Vector, Vector]:
+    """A panel's two nearest centres of a group: low estimates less the rows' shares, and the first's id.
+
+    It is the coarse panel from `coarse_row`, or the packed one if that is negative.
+    """
     centers, width = task.centers, task.frame.width
     least = second = broadcast(np.float32(np.inf))
     best = broadcast(np.int32(0))
     end = min((group + 1) * centers.group_size, centers.size)
     for slot in range(group * centers.group_size, end, TILE_CENTERS):
-        count = min(TILE_CENTERS, end - slot)
-        tile(
-            Dot(RUN),
-            own.panel,
-            at(centers.doubled, slot * width),
-            count,
-            width,
-            own.totals,
-            lanes_of(own.panel),
-        )
+        count, doubled = min(TILE_CENTERS, end - slot), at(centers.doubled, slot * width)
+        if coarse_row < 0:
+            tile(Dot(RUN), own.panel, doubled, count, width, own.totals, lanes_of(own.panel))
+        else:
+            coarse_dots(task.coarse, coarse_row, centers.coarse, slot, count, own.coarse_sums, own.totals)
         least, second, best = _two_least(
             own.totals, at(centers.shares, slot), at(centers.ids, slot), count, least, second, best
         )
@@ -194,16 +198,29 @@ def loosen(task: Task, first: int) -> tuple[int, int]:
 
 
 @inlined
-def meet_all(task: Task, own: Scratch, first: int) -> None:
-    """Renew the labels and bounds of a whole panel."""
-    frame, bounds, n_groups = task.frame, task.bounds, task.centers.n_groups
-    for lane in range(LANES):
-        own.queue[lane] = first + lane
-    norms = _pack_rows(task, own, own.queue, task.n_rows - first)
+def _unsettled(task: Task, first: int) -> int:
+    bounds = task.bounds
+    lows = load(bounds.lower, first)
+    for group in range(1, task.centers.n_groups):
+        lows = minimum(lows, load(bounds.lower, group * bounds.stride + first))
+    return lane_bits(lows <= load(bounds.upper, first)) & real_lanes(task, first)
+
+
+@inlined
+def meet_all(task: Task, own: Scratch, first: int) -> int:
+    """Renew the labels and bounds of a whole panel. Returns the rows that the float32 filter must see."""
+    frame, centers, bounds, n_groups = task.frame, task.centers, task.bounds, task.centers.n_groups
+    coarse_row = task.first + first if centers.has_coarse else -1
+    if centers.has_coarse:
+        norms = load(task.coarse.norms, coarse_row)
+    else:
+        for lane in range(LANES):
+            own.queue[lane] = first + lane
+        norms = _pack_rows(task, own, own.queue, task.n_rows - first)
     least = second = broadcast(np.float32(np.inf))
     best = home = broadcast(np.int32(0))
     for group in range(n_groups):
-        group_least, group_second, group_best = _filter(task, own, group)
+        group_least, group_second, group_best = _filter(task, own, group, coarse_row)
         if n_groups > 1:
             store(bounds.lower, group * bounds.stride + first, _lower_bounds(frame, group_least, norms))
         wins = group_least < least
@@ -213,8 +230,13 @@ def meet_all(task: Task, own: Scratch, first: int) -> None:
     for place in range(n_groups):
         lower = at(bounds.lower, place * bounds.stride + first)
         store(lower, 0, select(home == place, runners_up, load(lower, 0)))
-    store(bounds.upper, first, _upper_bounds(frame, least, norms))
     store(task.labels, first, best)
+    if centers.has_coarse:
+        for lane in range(LANES):
+            own.found[lane] = centers.coarse.steps[centers.slots[task.labels[first + lane]]]
+        least = multiply_add(coarse_spread(task.coarse, coarse_row), load(own.found, 0), least)
+    store(bounds.upper, first, _upper_bounds(frame, least, norms))
+    return _unsettled(task, first) if centers.has_coarse else 0
 
 
 @inlined
@@ -244,7 +266,11 @@ def meet_groups(task: Task, own: Scratch, start: int, stop: int) -> None:
         )
         for place in range(0, queued, LANES):
             norms = _pack_rows(task, own, at(own.queue, place), queued - place)
-            least, second, best = _filter(task, own, group)
+            for i in range(
+                place + LANES, min(place + 2 * LANES, queued) if is_home and frame.width >= LANES else 0
+            ):
+                prefetch_run(frame.table, (task.first + own.queue[i]) * frame.width, frame.width)
+            least, second, best = _filter(task, own, group, np.int64(-1))
             store(own.found, 0, _lower_bounds(frame, least, norms))
             store(own.found, LANES, _upper_bounds(frame, least, norms))
             store(own.found, 2 * LANES, _lower_bounds(frame, second, norms))
@@ -266,12 +292,7 @@ def recheck(task: Task, own: Scratch, n_touched: int) -> None:
     """Settle the rows still in doubt against all centres, by the same loop in the reference's arithmetic."""
     frame, centers, bounds, lanes, count = task.frame, task.centers, task.bounds, lanes_of(own.exact_panel), 0
     for i in range(n_touched):
-        first = own.touched[i]
-        lows = load(bounds.lower, first)
-        for group in range(1, centers.n_groups):
-            lows = minimum(lows, load(bounds.lower, group * bounds.stride + first))
-        doubtful = lane_bits(lows <= load(bounds.upper, first)) & real_lanes(task, first)
-        count = append_lanes(own.queue, count, first, doubtful)
+        count = append_lanes(own.queue, count, own.touched[i], _unsettled(task, own.touched[i]))
     for start in range(0, count, lanes):
         _point_at(task, own.starts, at(own.queue, start), count - start)
         pack(frame.table, own.starts, frame.width, task.zeros, 1.0, own.exact_panel)

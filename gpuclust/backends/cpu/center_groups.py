@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu.coarse import CoarseRows, coarsen
 from gpuclust.backends.cpu.filter import Frame, prepare_center
 from gpuclust.backends.cpu.jit import kernel
 from gpuclust.backends.cpu.pointers import at, pointers
@@ -20,23 +21,28 @@ class Centers(NamedTuple):
     size: int
     doubled: Any  # -2 c by slot
     shares: Any  # of the low estimate, by slot
+    coarse: CoarseRows  # `doubled` again, if `has_coarse`
+    has_coarse: bool
     ids: Any
-    group_of: Any  # by centre
+    slots: Any  # by centre, as is the next
+    group_of: Any
     group_size: int
     n_groups: int
 
     @classmethod
-    def arrange(cls, centers: np.ndarray, grouped: bool) -> "Centers":
+    def arrange(cls, centers: np.ndarray, grouped: bool, has_coarse: bool) -> "Centers":
         count, width = centers.shape
         n_slots = round_up(count, ROW_GROUP)
         group_size = _group_size(count, width) if grouped else n_slots
         ids = _nearby_order(centers, np.arange(count, dtype=np.int32), group_size)
-        group_of = np.empty(count, np.int32)
-        group_of[ids] = np.arange(count) // group_size
+        slots = np.empty(count, np.int32)
+        slots[ids] = np.arange(count)
         values = np.zeros((n_slots, width))
         values[:count] = centers
         doubled, shares = np.zeros((n_slots, width), np.float32), np.empty(count, np.float32)
-        return cls(values, count, doubled, shares, ids, group_of, group_size, -(-count // group_size))
+        coarse = CoarseRows.room_for(n_slots if has_coarse else 0, width)
+        groups = slots // group_size, group_size, -(-count // group_size)
+        return cls(values, count, doubled, shares, coarse, has_coarse, ids, slots, *groups)
 
 
 def _group_size(count: int, width: int) -> int:
@@ -67,3 +73,5 @@ def prepare_centers(frame: Frame, centers: Centers) -> None:
     for slot in range(centers.size):
         center = at(centers.values, centers.ids[slot] * frame.width)
         centers.shares[slot] = prepare_center(frame, center, at(centers.doubled, slot * frame.width))
+        if centers.has_coarse:
+            coarsen(frame, at(centers.doubled, slot * frame.width), centers.coarse, slot)

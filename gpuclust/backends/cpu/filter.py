@@ -40,7 +40,7 @@ from gpuclust.backends.protocol import Rows
 
 ROUNDING = 2.0**-24
 TOP_EXPONENT = 48  # scaled values stay below 2**48: squares cannot overflow, and seldom underflow
-_ORIGIN_SAMPLE = 15
+_ORIGIN_SAMPLES = 15, 127
 
 
 def float32_scale(largest: float) -> float:
@@ -65,7 +65,8 @@ class Frame(NamedTuple):
             x.extent.largest if centers is None else max(x.extent.largest, centers.max(), -centers.min())
         )
         # The origin affects only speed. A median ignores outliers.
-        sample = np.sort(x.values[:: -(-x.count // _ORIGIN_SAMPLE)], axis=0)
+        n_sampled = min(max(x.count // 256, _ORIGIN_SAMPLES[0]), _ORIGIN_SAMPLES[1])
+        sample = np.sort(x.values[:: -(-x.count // n_sampled)], axis=0)
         # The scale must fit the rows' dtype, even if they are zeros beside centres too small for it.
         scale = min(float32_scale(largest), 2.0 ** (np.finfo(x.values.dtype).maxexp - 2))
         error = np.float32((2 * rounding_depth(x.width) + 16) * ROUNDING)

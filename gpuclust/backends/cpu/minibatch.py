@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.assignment import Assigner
-from gpuclust.backends.cpu.center_groups import prepare_centers
 from gpuclust.backends.cpu.jit import kernel
 from gpuclust.backends.cpu.pointers import at, frozen, pointers
 from gpuclust.backends.cpu.reference import listed_distances
@@ -64,7 +63,6 @@ class CpuMiniBatch:
         if self._kind != (len(batch), weights is None):
             self._prepare(len(batch), weights)
         self._step.batch[:] = batch
-        prepare_centers(self._assigner.frame, self._assigner.centers)
         self._assigner.run()
         _learn(self._step)
         return total(self._step.distances, weights), self._counts.copy()

@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuclust.backends.cpu.jit import inlined
+
 Pointer = Any
 
 _CACHE_LINE = 64
@@ -108,6 +110,19 @@ def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
         builder.call(function, [address, for_reading, keep_close, as_data])
 
     return types.void(pointer, types.int64), emit
+
+
+@inlined
+def prefetch_run(pointer: Pointer, start: int, count: int) -> None:
+    """The processor would notice a run only after waiting for its first lines."""
+    for offset in range(start, start + count, _per_line(pointer)):
+        prefetch(pointer, offset)
+    prefetch(pointer, start + count - 1)
+
+
+@intrinsic
+def _per_line(_: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda *_: cgutils.intp_t(8 * _CACHE_LINE // pointer.dtype.bitwidth)
 
 
 @intrinsic

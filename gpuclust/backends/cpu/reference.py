@@ -4,13 +4,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.jit import inner, kernel
-from gpuclust.backends.cpu.pointers import Pointer, at, frozen, pointers
+from gpuclust.backends.cpu.jit import inlined, inner, kernel
+from gpuclust.backends.cpu.pointers import Pointer, at, frozen, pointers, prefetch
+from gpuclust.backends.cpu.simd import (
+    BLOCK_COLUMNS,
+    Vector,
+    add_in_order,
+    broadcast,
+    convert,
+    load_part,
+    store_part,
+)
 from gpuclust.backends.cpu.sums import NO_LABELS
 from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, workers_for
 from gpuclust.backends.protocol import Rows
 
 _BATCH = 64
+_PREFETCHED_WIDTH = 16
+
+
+@inlined
+def _squared_gaps(x: Pointer, c: Pointer, column: int, width: int) -> Vector:
+    gaps = convert(load_part(x, column, width - column), np.float64) - load_part(c, column, width - column)
+    return gaps * gaps
+
+
+@inlined
+def _ends(table: Pointer, rows: Pointer, centers: Pointer, labels: Pointer, i: int, width: int) -> tuple:
+    return at(table, rows[i] * width), at(centers, labels[i] * width)
 
 
 @inner
@@ -19,23 +40,33 @@ def listed_distances(
 ) -> None:
     """`out[i]` is the distance from row `rows[i]` to centre `labels[i]`.
 
-    Each addition waits for the one before it, so four rows go side by side.
+    Each addition waits for the one before it, so eight rows go side by side.
     """
-    for i in range(0, count, 4):
-        j, k, m = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
-        x_i, c_i = at(table, rows[i] * width), at(centers, labels[i] * width)
-        x_j, c_j = at(table, rows[j] * width), at(centers, labels[j] * width)
-        x_k, c_k = at(table, rows[k] * width), at(centers, labels[k] * width)
-        x_m, c_m = at(table, rows[m] * width), at(centers, labels[m] * width)
-        sum_i = sum_j = sum_k = sum_m = 0.0
-        for column in range(width):
-            gap_i, gap_j = x_i[column] - c_i[column], x_j[column] - c_j[column]
-            gap_k, gap_m = x_k[column] - c_k[column], x_m[column] - c_m[column]
-            sum_i += gap_i * gap_i
-            sum_j += gap_j * gap_j
-            sum_k += gap_k * gap_k
-            sum_m += gap_m * gap_m
-        out[i], out[j], out[k], out[m] = sum_i, sum_j, sum_k, sum_m
+    for i in range(0, count, 8):
+        x0, c0 = _ends(table, rows, centers, labels, i, width)
+        x1, c1 = _ends(table, rows, centers, labels, min(i + 1, count - 1), width)
+        x2, c2 = _ends(table, rows, centers, labels, min(i + 2, count - 1), width)
+        x3, c3 = _ends(table, rows, centers, labels, min(i + 3, count - 1), width)
+        x4, c4 = _ends(table, rows, centers, labels, min(i + 4, count - 1), width)
+        x5, c5 = _ends(table, rows, centers, labels, min(i + 5, count - 1), width)
+        x6, c6 = _ends(table, rows, centers, labels, min(i + 6, count - 1), width)
+        x7, c7 = _ends(table, rows, centers, labels, min(i + 7, count - 1), width)
+        totals = broadcast(0.0, BLOCK_COLUMNS)
+        for column in range(0, width, BLOCK_COLUMNS):
+            for ahead in range(i + 8, min(i + 16, count) if width >= _PREFETCHED_WIDTH else 0):
+                prefetch(table, rows[ahead] * width + column)
+            squares = (
+                _squared_gaps(x0, c0, column, width),
+                _squared_gaps(x1, c1, column, width),
+                _squared_gaps(x2, c2, column, width),
+                _squared_gaps(x3, c3, column, width),
+                _squared_gaps(x4, c4, column, width),
+                _squared_gaps(x5, c5, column, width),
+                _squared_gaps(x6, c6, column, width),
+                _squared_gaps(x7, c7, column, width),
+            )
+            totals = add_in_order(totals, squares)
+        store_part(out, i, min(count - i, BLOCK_COLUMNS), totals)
 
 
 class _Job(NamedTuple):

@@ -9,9 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu.coarse import (
+    NO_COPY,
+    CoarseRows,
+    CoarseTable,
+    coarse_copy,
+    coarse_dots,
+    coarse_spread,
+    coarsen,
+)
 from gpuclust.backends.cpu.filter import ROUNDING, Frame, prepare_center
-from gpuclust.backends.cpu.jit import inner, kernel
-from gpuclust.backends.cpu.pointers import aligned, at, by_worker, pointers, share_of
+from gpuclust.backends.cpu.jit import inlined, inner, kernel
+from gpuclust.backends.cpu.pointers import Pointer, aligned, at, by_worker, frozen, pointers, share_of
 from gpuclust.backends.cpu.reference import listed_distances
 from gpuclust.backends.cpu.simd import (
     LANES,
@@ -27,19 +36,32 @@ from gpuclust.backends.cpu.simd import (
     store,
     zeros_for,
 )
-from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, workers_for
-from gpuclust.backends.cpu.tile import ROW_GROUP, Dot, pack, panel_size, round_up, squared_norms, tile
+from gpuclust.backends.cpu.team import (
+    FIRST_TASK,
+    Team,
+    is_settled,
+    next_task,
+    next_task_or_pause,
+    post_tasks,
+    runs_at_once,
+    task_size,
+    workers_for,
+)
+from gpuclust.backends.cpu.tile import ROW_GROUP, RUN, Dot, pack, panel_size, round_up, squared_norms, tile
 from gpuclust.backends.cpu.tree_sum import descend, leaf_count, sum_up
 from gpuclust.backends.protocol import Rows
 
 _TASK_PANELS = 64  # also the most terms in a float32 sum of gains
 _GAIN_ERROR = (_TASK_PANELS + 16) * ROUNDING
 _TREE_ERROR = 2.0**-45
-_ESTIMATE, _TRY, _ADD = 0, 1, 2  # what a pass does
+_COARSE_WIDTH, _COARSE_STEPS = 24, 6  # from which the coarse copy repays its making
+_ESTIMATE, _TRY, _ADD, _REST = range(4)  # what a pass does
+_ACTION, _CANDIDATE, _UNTRIED, _BEST, _N_SEEDS, _N_DUE = range(6)  # cells of the plan
 
 
 class _Scratch(NamedTuple):
     panel: Any
+    coarse_sums: Any
     totals: Any
     gains: Any
     slacks: Any
@@ -52,6 +74,7 @@ class _Scratch(NamedTuple):
 
 class _Job(NamedTuple):
     frame: Frame
+    coarse: CoarseTable
     scratch: _Scratch
     n_rows: int
     n_panels: int
@@ -66,10 +89,18 @@ class _Job(NamedTuple):
     candidates: Any
     centers: Any  # the candidates in float64
     doubled: Any
+    coarse_centers: CoarseRows
     shares: Any
     flags: Any  # (candidates, panels): a bit for each row that may improve
     estimates: Any  # (tasks, candidates, 2): gain and slack
-    order: Any  # what the next pass does, and with which candidate
+    n_tasks: int
+    task_work: int
+    uniforms: Any
+    panel_tree: Any
+    contenders: Any
+    least_total: Any  # among the contenders tried
+    seeds: Any
+    plan: Any
 
 
 @inner
@@ -81,11 +112,23 @@ def _estimate(job: _Job, own: _Scratch, task: int) -> None:
         store(own.slacks, candidate * LANES, zeros_for(own.slacks))
     for panel in range(task * job.task_panels, min((task + 1) * job.task_panels, job.n_panels)):
         first = panel * LANES
-        for lane in range(LANES):
-            own.starts[lane] = min(first + lane, job.n_rows - 1) * frame.width
-        pack(frame.table, own.starts, frame.width, frame.offsets, frame.scale, own.panel)
-        norms = squared_norms(own.panel, frame.width)
-        tile(Dot(64), own.panel, job.doubled, job.n_candidates, frame.width, own.totals, lanes)
+        if job.coarse.n_pairs:
+            norms, spread = load(job.coarse.norms, first), coarse_spread(job.coarse, first)
+            coarse_dots(
+                job.coarse,
+                first,
+                job.coarse_centers,
+                np.int64(0),
+                job.n_candidates,
+                own.coarse_sums,
+                own.totals,
+            )
+        else:
+            for lane in range(LANES):
+                own.starts[lane] = min(first + lane, job.n_rows - 1) * frame.width
+            pack(frame.table, own.starts, frame.width, frame.offsets, frame.scale, own.panel)
+            norms, spread = squared_norms(own.panel, frame.width), zeros_for(own.panel)
+            tile(Dot(RUN), own.panel, job.doubled, job.n_candidates, frame.width, own.totals, lanes)
         share = norms * (1.0 - frame.error)
         nearest = convert(load(job.nearest, first, LANES) * (squared_scale * (1 + 2 * ROUNDING)), np.float32)
         row_slack = multiply_add(norms, 3.0 * frame.error, nearest * (4 * ROUNDING))
@@ -100,6 +143,7 @@ def _estimate(job: _Job, own: _Scratch, task: int) -> None:
                 own.gains, place, multiply_add(maximum(nearest - low, 0.0), weights, load(own.gains, place))
             )
             slack = row_slack + 3.0 * frame.error * job.shares[candidate]
+            slack = multiply_add(spread, job.coarse_centers.steps[candidate], slack)
             store(
                 own.slacks,
                 place,
@@ -139,23 +183,9 @@ def _measure(job: _Job, own: _Scratch, task: int, candidate: int, is_added: bool
             leaves[panel] = lane_sum(load(nearest, panel * LANES, LANES) * weights)
 
 
-@kernel
-def _pass(board: np.ndarray, worker: int, arguments: _Job) -> None:
-    job, own = pointers(arguments), share_of(arguments.scratch, worker)
-    task = next_task(pointers(board), worker, FIRST_TASK)
-    while task >= 0:
-        if job.order[0] == _ESTIMATE:
-            _estimate(job, own, task)
-        else:
-            _measure(job, own, task, job.order[1], job.order[0] == _ADD)
-        task = next_task(pointers(board), worker, task)
-
-
-@kernel
-def _draw_candidates(job: _Job, uniforms: np.ndarray, panel_tree: np.ndarray) -> float:
-    """Set up a candidate for each draw, and return the sum of masses."""
-    job, tree = pointers(job), pointers(panel_tree)
-    frame, total = job.frame, sum_up(job.tree, job.n_leaves)
+@inlined
+def _draw_candidates(job: _Job, uniforms: Pointer) -> None:
+    frame, tree, total = job.frame, job.panel_tree, sum_up(job.tree, job.n_leaves)
     for candidate in range(job.n_candidates):
         panel, target = descend(job.tree, job.n_leaves, uniforms[candidate] * total)
         weights = load(job.weights, panel * LANES if job.is_weighted else 0, LANES)
@@ -166,12 +196,72 @@ def _draw_candidates(job: _Job, uniforms: np.ndarray, panel_tree: np.ndarray) ->
         for column in range(frame.width):
             center[column] = frame.table[row * frame.width + column]
         job.shares[candidate] = prepare_center(frame, center, at(job.doubled, candidate * frame.width))
-    return total
+        if job.coarse.n_pairs:
+            coarsen(frame, at(job.doubled, candidate * frame.width), job.coarse_centers, candidate)
+
+
+@inlined
+def _find_contenders(job: _Job) -> int:
+    """List the candidates that may be the best, each row once."""
+    gains, assured, count = job.estimates, -np.inf, 0
+    for task in range(1, job.n_tasks):
+        for i in range(2 * job.n_candidates):
+            gains[i] += gains[2 * job.n_candidates * task + i]
+    for candidate in range(job.n_candidates):
+        assured = max(assured, gains[2 * candidate] * (1 - _GAIN_ERROR) - gains[2 * candidate + 1])
+    # The first term covers float32 underflow, of weights too, against estimates of up to width * 2**100.
+    scale = np.float64(job.frame.scale)
+    assured -= job.n_rows * job.frame.width * 2.0**-24 + job.tree[1] * scale * scale * _TREE_ERROR
+    for candidate in range(job.n_candidates):
+        is_new = not gains[2 * candidate] * (1 + _GAIN_ERROR) < assured
+        for i in range(count):
+            is_new &= job.candidates[job.contenders[i]] != job.candidates[candidate]
+        job.contenders[count] = candidate
+        count += is_new
+    return count
+
+
+@inner
+def _plan_next_pass(job: _Job) -> bool:
+    """False once the steps that are due have been taken."""
+    plan = job.plan
+    if plan[_ACTION] == _ESTIMATE:
+        plan[_UNTRIED], job.least_total[0] = _find_contenders(job), np.inf
+        plan[_ACTION] = _TRY if plan[_UNTRIED] > 1 else _ADD
+        plan[_CANDIDATE] = job.contenders[plan[_UNTRIED] - 1]
+    elif plan[_ACTION] == _TRY:
+        total = sum_up(job.trial_tree, job.n_leaves)
+        if total <= job.least_total[0]:  # they are tried last to first
+            job.least_total[0], plan[_BEST] = total, plan[_CANDIDATE]
+        plan[_UNTRIED] -= 1
+        plan[_ACTION] = _TRY if plan[_UNTRIED] else _ADD
+        plan[_CANDIDATE] = job.contenders[plan[_UNTRIED] - 1] if plan[_UNTRIED] else plan[_BEST]
+    else:
+        if plan[_ACTION] == _ADD:
+            job.seeds[plan[_N_SEEDS]], plan[_ACTION] = job.candidates[plan[_CANDIDATE]], _REST
+            plan[_N_SEEDS] += 1
+        if plan[_N_SEEDS] >= plan[_N_DUE]:
+            return False
+        _draw_candidates(job, at(job.uniforms, (plan[_N_SEEDS] - 1) * job.n_candidates))
+        plan[_ACTION] = _ESTIMATE
+    return True
 
 
 @kernel
-def _trial_total(job: _Job) -> float:
-    return sum_up(pointers(job.trial_tree), job.n_leaves)
+def _take_steps(cells: np.ndarray, worker: int, arguments: _Job) -> None:
+    job, own, board, spent = pointers(arguments), share_of(arguments.scratch, worker), pointers(cells), 0.0
+    task = next_task(board, worker, FIRST_TASK)
+    while True:
+        while task >= 0:
+            if job.plan[_ACTION] == _ESTIMATE:
+                _estimate(job, own, task)
+            elif job.plan[_ACTION] != _REST:
+                _measure(job, own, task, job.plan[_CANDIDATE], job.plan[_ACTION] == _ADD)
+            spent += job.task_work
+            task = next_task_or_pause(board, worker, task, spent)
+        if worker or not is_settled(board) or not _plan_next_pass(job):
+            return
+        task = post_tasks(board, np.int64(0), job.n_tasks)
 
 
 class CpuSeeding:
@@ -185,13 +275,16 @@ class CpuSeeding:
         scratch = by_worker(
             n_workers,
             (panel_size(x.width), np.float32),
+            (n_slots * LANES, np.int32),
             *[(n_slots * LANES, np.float32)] * 3,
             (LANES, np.int64),
             *[(task_rows, np.int64)] * 2,
             *[(task_rows, np.float64)] * 2,
         )
+        frame = Frame.around(x)
         self._job = job = _Job(
-            Frame.around(x),
+            frame,
+            coarse_copy(x, frame) if x.width >= _COARSE_WIDTH and len(uniforms) >= _COARSE_STEPS else NO_COPY,
             _Scratch(*scratch),
             x.count,
             n_panels,
@@ -206,41 +299,35 @@ class CpuSeeding:
             np.empty(n_candidates, np.int64),
             np.empty((n_candidates, x.width)),
             np.zeros((n_slots, x.width), np.float32),
+            CoarseRows.room_for(n_slots, x.width),
             np.empty(n_candidates, np.float32),
             np.empty((n_candidates, n_panels), np.uint32),
             np.empty((n_tasks, n_candidates, 2)),
-            np.empty(2, np.int64),
+            n_tasks,
+            task_panels * panel_work,
+            frozen(np.ascontiguousarray(uniforms)),
+            np.empty(2 * LANES),
+            np.empty(n_candidates, np.int64),
+            np.empty(1),
+            np.empty(len(uniforms) + 1, np.int64),
+            np.array([_REST, 0, 0, 0, 0, 0], np.int64),
         )
-        self._team, self._tasks = Team(_pass, job, n_workers), (n_tasks, task_panels * panel_work)
-        self._uniforms, self._panel_tree, self._seeds = uniforms, np.empty(2 * LANES), [first]
-        # Covers float32 underflow, of weights too, against estimates of up to width * 2**100.
-        self._underflow = x.count * x.width * 2.0**-24
-        job.nearest[: x.count], job.centers[0] = np.inf, x.values[first]
+        self._team, self._n_due = Team(_take_steps, job, n_workers), 1
+        self._steps_at_once = runs_at_once(n_panels * panel_work)
+        job.nearest[: x.count], job.centers[0], job.candidates[0] = np.inf, x.values[first], first
         job.flags[0], job.flags[0, -1] = 2**LANES - 1, 2 ** (x.count - (n_panels - 1) * LANES) - 1
-        self._run(_ADD, 0)
+        job.plan[_ACTION] = _ADD
 
     def add_best_candidate(self, step: int) -> None:
-        job = self._job
-        total = _draw_candidates(job, self._uniforms[step], self._panel_tree)
-        self._run(_ESTIMATE, 0)
-        estimates = job.estimates.sum(axis=0).tolist()
-        margin = self._underflow + total * float(job.frame.scale) ** 2 * _TREE_ERROR
-        assured = max(gain * (1 - _GAIN_ERROR) - slack for gain, slack in estimates) - margin
-        contenders: dict[int, int] = {}
-        for candidate, row in enumerate(job.candidates.tolist()):
-            if estimates[candidate][0] * (1 + _GAIN_ERROR) >= assured:
-                contenders.setdefault(row, candidate)
-        best = min(contenders.values(), key=self._total_with if len(contenders) > 1 else None)
-        self._run(_ADD, best)
-        self._seeds.append(job.candidates[best])
+        """Small steps wait for each other, as a call costs more than they do."""
+        self._n_due = step + 2
+        if self._n_due % self._steps_at_once == 0:
+            self._catch_up()
 
     def seeds(self) -> np.ndarray:
-        return np.array(self._seeds, np.int64)
+        self._catch_up()
+        return self._job.seeds[: self._n_due].copy()
 
-    def _run(self, action: int, candidate: int) -> None:
-        self._job.order[0], self._job.order[1] = action, candidate
-        self._team.run(*self._tasks)
-
-    def _total_with(self, candidate: int) -> float:
-        self._run(_TRY, candidate)
-        return _trial_total(self._job)
+    def _catch_up(self) -> None:
+        self._job.plan[_N_DUE] = self._n_due
+        self._team.run(self._job.n_tasks, 1)

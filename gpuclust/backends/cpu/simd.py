@@ -7,6 +7,7 @@ is fused or reordered unless the code says so.
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +19,7 @@ Vector = Any
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 32 if "+avx512f" in _FEATURES else 16
+HAS_FAST_PAIRS = "+avx2" in _FEATURES  # whether `add_pair_products` takes one or two instructions
 BLOCK_COLUMNS = 8  # how many columns `transpose_block` turns at once
 
 
@@ -296,6 +298,21 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add_pair_products(_: Any, total: Any, pairs: Any, pair: Any) -> Any:
+    """Each int32 holds two int16 values. Adds to each lane the dot product of its pair with `pair`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        count = 2 * total.lanes
+        shorts, ints = (ir.VectorType(ir.IntType(bits), count) for bits in (16, 32))
+        x, y = (builder.bitcast(side, shorts) for side in (args[1], _splat(builder, args[2], total.lanes)))
+        products = builder.mul(builder.sext(x, ints), builder.sext(y, ints))
+        halves = (_shuffle(builder, products, products, range(side, count, 2)) for side in (0, 1))
+        return builder.add(args[0], builder.add(*halves))
+
+    return total(total, pairs, types.int32), emit
+
+
+@intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """The lanes' values as `np.float32` or `np.float64`."""
     result = VectorType(dtype.instance_type, vector.lanes)
@@ -318,6 +335,25 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), lambda c, builder, _s, args: builder.bitcast(
         args[0], c.get_value_type(result)
     )
+
+
+def _transposed(builder: Any, parts: list) -> list:
+    """Parting even from odd elements three times turns rows of eight into eight columns."""
+    size = parts[0].type.count
+    for _ in range(3):
+        pairs = list(zip(parts[::2], parts[1::2], strict=True))
+        parts = [_shuffle(builder, a, b, range(side, 2 * size, 2)) for side in (0, 1) for a, b in pairs]
+    return parts
+
+
+@intrinsic
+def add_in_order(_: Any, total: Any, vectors: Any) -> Any:
+    """Add to lane i the lanes of `vectors[i]`, one after another. All have `BLOCK_COLUMNS` lanes."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return reduce(builder.fadd, _transposed(builder, cgutils.unpack_tuple(builder, args[1])), args[0])
+
+    return total(total, vectors), emit
 
 
 @intrinsic
@@ -348,10 +384,7 @@ def transpose_block(_: Any, table: Any, starts: Any, offsets: Any, scale: Any, p
             widened = _resize_floats(builder, part, scale.type)
             moved = _llvm("fmuladd")(builder, widened, _splat(builder, scale, size), shift)
             parts[i] = _resize_floats(builder, moved, panel.type.pointee)
-        # Parting even from odd elements three times turns rows of eight into eight columns.
-        for _ in range(3):
-            pairs = list(zip(parts[::2], parts[1::2], strict=True))
-            parts = [_shuffle(builder, a, b, range(side, 2 * size, 2)) for side in (0, 1) for a, b in pairs]
+        parts = _transposed(builder, parts)
         for column in range(BLOCK_COLUMNS):
             part, first = divmod(column * half, size)
             values = _shuffle(builder, parts[part], parts[part], range(first, first + half))

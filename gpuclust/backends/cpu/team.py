@@ -108,6 +108,11 @@ def task_size(count: int, work_per_item: float, n_workers: int, multiple: int, m
     return max(1, -int(-size // multiple)) * multiple
 
 
+def runs_at_once(work: float) -> int:
+    """How many runs of so much work a kernel may chain by `post_tasks` before progress is due."""
+    return max(1, int(_WORK_PER_WAVE / work))
+
+
 class Team:
     """A kernel bound to its job and to `n_workers` threads, to be run any number of times."""
 
@@ -130,6 +135,8 @@ class Team:
                 self._kernel(board, 0, self._job)
                 while not board[_SETTLED]:
                     time.sleep(1e-5)  # a helper may be slow or have lost its core: let it have ours
+                    if self._absent:
+                        _pool.summon(self)
                     self._kernel(board, 0, self._job)
             except BaseException:
                 board[_RANGES:] = 0  # or the helpers would work on after Ctrl-C

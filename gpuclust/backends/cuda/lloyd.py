@@ -12,7 +12,7 @@ from gpuclust.backends.cuda.launch import Kernel
 from gpuclust.backends.cuda.shapes import WARP, passes_within, striding_blocks
 from gpuclust.backends.cuda.sums import Summands
 from gpuclust.backends.exact_sums import SumGrids
-from gpuclust.backends.protocol import Array, ClusterSums, Outcome, Rows, Status
+from gpuclust.backends.protocol import Array, ClusterSums, Lloyd, Outcome, Rows, Status
 
 SELECT_ROWS = Kernel("lloyd.cu", "select_rows")
 UPDATE_CENTERS = Kernel("lloyd.cu", "update_centers")
@@ -26,7 +26,7 @@ _MOST_ITERATIONS_PER_STATUS = 8
 _MOST_SECONDS_PER_STATUS = 0.25
 
 
-class CudaLloyd:
+class CudaLloyd(Lloyd):
     def __init__(
         self, x: Rows, weights: Array | None, centers: np.ndarray, grids: SumGrids, tolerance: float
     ) -> None:

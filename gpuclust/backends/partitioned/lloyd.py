@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends.exact_sums import SumGrids
 from gpuclust.backends.partitioned import steps
 from gpuclust.backends.partitioned.arrays import Block, Blocked, added, blocks_of, downloaded
-from gpuclust.backends.protocol import Array, ClusterSums, Outcome, Rows, Status
+from gpuclust.backends.protocol import Array, ClusterSums, Lloyd, Outcome, Rows, Status
 
 _NO_ROWS = np.empty(0, np.int64)
 
@@ -18,7 +18,7 @@ def blank_row(x: Rows) -> Rows:
     return Rows(home, home.upload(np.zeros((1, x.width), x.values.dtype)), x.extent)
 
 
-class PartitionedLloyd:
+class PartitionedLloyd(Lloyd):
     iterations_per_status = 1
 
     def __init__(

@@ -32,7 +32,7 @@ _SPARE_NEIGHBORS = 12  # beyond those that set a row's floor, for a forest to pr
 _SPARE_ENTRIES, _TIED_ENTRIES = 12, 400  # of a sweep's lists, beyond k
 _RETRIED_AT_ONCE = 2**13
 _PROBED_NEIGHBORS = 32
-_FOREST_PASSES = 2
+_FOREST_PASSES, _FOREST_PROBE = 2, 6  # a forest's walks cost so many searches for so many neighbours
 _TREES_WORTH = 4  # a sweep that takes less than building so many is not worth a trial
 _SAMPLED_PAIRS = 256
 _SPREADS = np.array([[0.7548776662466927], [0.5698402909980532]])  # their multiples cover a square evenly
@@ -171,7 +171,7 @@ class TableSearch:
     def _choose_forest(self, question: _Question, k: int) -> None:
         """A forest that is to be swept needs lists of neighbours, which as a rule give the k-th keys too."""
         self._has_chosen_forest, self._lists = True, None
-        if question.should_sweep_for_nearest(k, _FOREST_PASSES):
+        if question.should_sweep_for_nearest(max(k, _FOREST_PROBE), _FOREST_PASSES):
             listed = (k if can_list_all(self.x, k) else 1) + _SPARE_NEIGHBORS
             self._lists = question.nearest_by_sweep(min(self.x.count, listed))
 
