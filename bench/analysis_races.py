@@ -61,7 +61,7 @@ def _ours(X: np.ndarray, seed: int, **options: Any) -> Contestant:
 def _same_work(shape: Shape, seed: int) -> dict[str, Contestant]:
     X = load(shape, "float64", seed)
     loops = Contestant(partial(_loops, X, seed), lambda table: Verdict(0, _remark(table[_CHECKED_K])))
-    return {OURS: _ours(X, seed, sample_size=None), "scikit-learn": loops}
+    return {OURS: _ours(X, seed, sample_size=None), "scikit-learn": loops._replace(needs_warm_up=False)}
 
 
 def _defaults(shape: Shape, seed: int) -> dict[str, Contestant]:

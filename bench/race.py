@@ -26,6 +26,7 @@ class Contestant(NamedTuple):
     call: Callable[[], Any]  # returns only when the work is done
     check: Callable[[Any], Verdict]
     peak: Callable[[Callable[[], Any]], tuple[Any, int]] = host_peak
+    needs_warm_up: bool = True  # unless a call takes so long that it would not show
 
 
 class Work(NamedTuple):
@@ -66,15 +67,16 @@ def run(
     contestants: dict[str, Contestant], rounds: int, drop_peer: Callable[[str, Exception], None]
 ) -> dict[str, Lap]:
     """Median times. Rounds alternate between contestants, so a change in the machine's load hits them all."""
-    checked = {}
+    checked, times = {}, dict[str, list[float]]()
     for name, contestant in contestants.items():
         try:
-            checked[name] = _peak_and_verdict(contestant)
+            peak, verdict, seconds = _first_lap(contestant)
+            # Watching the memory disturbs only short calls.
+            checked[name], times[name] = (peak, verdict), [seconds] if seconds > _ENOUGH_SECONDS else []
         except Exception as error:
             if name == OURS:
                 raise
             drop_peer(name, error)
-    times: dict[str, list[float]] = {name: [] for name in checked}
     for _ in range(rounds):
         for name, laps in times.items():
             if sum(laps) < _ENOUGH_SECONDS:
@@ -86,11 +88,14 @@ def run(
     return {name: Lap(statistics.median(times[name]), *checked[name]) for name in checked}
 
 
-def _peak_and_verdict(contestant: Contestant) -> tuple[int, Verdict]:
-    contestant.call()  # compiles, and warms the caches
+def _first_lap(contestant: Contestant) -> tuple[int, Verdict, float]:
+    if contestant.needs_warm_up:
+        contestant.call()  # compiles, and warms the caches
     gc.collect()
+    start = time.perf_counter()
     result, peak = contestant.peak(contestant.call)
-    return peak, contestant.check(result)
+    seconds = time.perf_counter() - start
+    return peak, contestant.check(result), seconds
 
 
 def _time(call: Callable[[], Any]) -> float:

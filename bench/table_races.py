@@ -11,7 +11,7 @@ from bench import checks
 from bench.race import OURS, Contestant, Race, Verdict, installed
 
 _GAMMA = 0.5
-_MIXED = [(5_000, 3, 16, 4), (20_000, 6, 6, 8), (50_000, 10, 3, 5)]  # rows, numbers, categories, clusters
+_MIXED = [(5_000, 3, 16, 4), (10_000, 6, 6, 8), (15_000, 10, 3, 5)]  # rows, numbers, categories, clusters
 
 
 def cpu_races(seed: int, most_rows: int) -> Iterator[Race]:
@@ -55,7 +55,7 @@ def _prototypes(rows: int, n_numbers: int, n_codes: int, k: int, seed: int) -> d
             model = kmodes.KPrototypes(k, gamma=_GAMMA, init=[numbers[:k].copy(), codes[:k].copy()], n_init=1)
             return model.fit(X, categorical=positions)
 
-        found["kmodes"] = Contestant(fit_kmodes, partial(check, "cluster_centroids_"))
+        found["kmodes"] = Contestant(fit_kmodes, partial(check, "cluster_centroids_"), needs_warm_up=False)
     return found
 
 

@@ -96,7 +96,7 @@ def test_nothing_as_long_as_a_narrow_table_is_allocated(mapped, cramp, monkeypat
     for module, name in (
         (draws, "_MOST_LISTED_ROWS"),
         (lloyd, "_MOST_ROWS_TO_GATHER"),
-        (host_memory, "_SURELY_FITS"),
+        (host_memory, "SURELY_FITS"),
     ):
         monkeypatch.setattr(module, name, 100)
     expected, file = run(table, labels), mapped(table)
@@ -194,4 +194,4 @@ def test_free_memory_allows_for_a_capped_heap():
     finally:
         process.rlimit(psutil.RLIMIT_DATA, limits)
     assert 2**27 < free < 2**29
-    assert sources.is_mapped(vector)
+    assert host_memory.is_mapped(vector)

@@ -1,5 +1,6 @@
 """How much more memory this process can take, and ways to keep within it."""
 
+import mmap
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+SURELY_FITS = 2**24  # bytes; asking the system takes longer than such a job
 LEAST_ROW_STATE = 12  # bytes: a label and two bounds, or a label and a distance
 
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-_SURELY_FITS = 2**24
 _row_state: ContextVar[int] = ContextVar("row_state", default=sys.maxsize)
 
 
@@ -32,15 +33,23 @@ def free_host_bytes() -> int:
     return max(free, 0)
 
 
-def is_ample(n_bytes: int) -> bool:
-    """Whether so much may go on speed alone. Never for a table that is read block by block."""
-    return row_state_limit() == sys.maxsize and (n_bytes <= _SURELY_FITS or 3 * n_bytes <= free_host_bytes())
+def is_mapped(array: object) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array.obj if isinstance(array, memoryview) else array, mmap.mmap)
+
+
+def may_copy(table: np.ndarray, n_bytes: int) -> bool:
+    """Whether a copy of that size may be made for speed alone. Never of a file, or of a passing block."""
+    if is_mapped(table) or row_state_limit() < sys.maxsize:
+        return False
+    return n_bytes <= SURELY_FITS or 3 * n_bytes <= free_host_bytes()
 
 
 def roomy_vector(size: int, dtype: np.dtype) -> np.ndarray:
     """An empty vector. If it would take over half of the free memory, it maps a temporary file."""
     n_bytes = size * dtype.itemsize
-    if n_bytes <= _SURELY_FITS or 2 * n_bytes <= free_host_bytes():
+    if n_bytes <= SURELY_FITS or 2 * n_bytes <= free_host_bytes():
         return np.empty(size, dtype)
     with tempfile.TemporaryFile(prefix="gpuclust-") as file:  # the map keeps it until the vector goes
         return np.asarray(np.memmap(file, dtype, "w+", shape=(size,)))

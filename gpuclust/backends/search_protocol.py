@@ -3,7 +3,7 @@
 A search compares *keys*, which rise with the distance. Each is a float64 made from the stored values, with
 every operation rounded on its own, one column after another, starting from zero:
 
-    euclidean, sqeuclidean,   the reference distance of `protocol`; for the last two, between the prepared rows
+    euclidean, sqeuclidean,   the reference distance of `protocol`, between the rows as it receives them
     cosine, haversine
     manhattan                 the sum of the gaps |x - y|
     chebyshev                 the widest gap
@@ -46,7 +46,7 @@ class DenseComponents(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """On the host, in any order. Edges compare by (key, low, high), so the lightest spanning tree is unique."""
+    """On the host, in any order. Edges compare by (key, low, high), so the lightest tree is unique."""
 
     keys: np.ndarray
     lows: np.ndarray  # int32 rows, each below its high
@@ -57,7 +57,7 @@ class Forest(Protocol):
     """Part of the lightest spanning tree; at first, no edge."""
 
     def join_nearest(self) -> int:
-        """Add edges of that tree, at least one, and return how many trees are left. Call it while that is above 1."""
+        """Add at least one edge, and return how many trees are left. Call it while that is above 1."""
 
     def edges(self) -> Edges:
         """All of the finished tree."""
@@ -85,4 +85,4 @@ class Search(Protocol):
         """For each query, the lowest label (int64, not negative) of a row within the radius, or else -1."""
 
     def forest(self, floors: Array | None) -> Forest:
-        """Over edges with the key `max(key(low, high), floors[low], floors[high])`. There are 2 rows or more."""
+        """Of 2 rows or more, over edges with the key `max(key(low, high), floors[low], floors[high])`."""

@@ -11,7 +11,7 @@ from gpuclust.algorithms.agglomeration import agglomerate
 from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backends.device_arrays import to_host
-from gpuclust.backends.host_memory import free_host_bytes
+from gpuclust.backends.host_memory import SURELY_FITS, free_host_bytes
 from gpuclust.backends.merge_protocol import STORED_METHODS
 from gpuclust.backends.protocol import Backend, Metric
 from gpuclust.backends.select import DeviceMemoryError, resolve_device
@@ -23,7 +23,6 @@ from gpuclust.estimators.tables import Table, compute
 CENTROID_METHODS = "ward", "centroid", "median"
 METHODS = "single", *STORED_METHODS, *CENTROID_METHODS
 
-_SURELY_FITS = 2**26  # bytes; asking the system takes longer than such a job
 _STATE_BYTES_PER_ROW = 200
 _STORED_PAIR_OPERATIONS = 100
 _INDEX_OPERATIONS = 10_000  # a row's searches in one column, in the time of so many multiply-adds
@@ -96,7 +95,7 @@ def warn_if_distances(table: Table, stacklevel: int) -> None:
 
 
 def require_host_room(needed: int, purpose: str, cure: str) -> None:
-    if needed > _SURELY_FITS and needed > (free := free_host_bytes()):
+    if needed > SURELY_FITS and needed > (free := free_host_bytes()):
         raise MemoryError(_shortage(purpose, needed, free, cure))
 
 
@@ -154,7 +153,7 @@ def _check_room(backend: Backend, method: str, metric: Metric | None, n_rows: in
     if metric is not None and method not in STORED_METHODS:
         return
     needed = backend.stored_bytes(n_rows)
-    if needed <= _SURELY_FITS or needed <= (free := backend.free_bytes()):
+    if needed <= SURELY_FITS or needed <= (free := backend.free_bytes()):
         return
     if metric is None:
         cure = "From the observations themselves, 'ward', 'single', 'centroid' and 'median' linkage would fit"

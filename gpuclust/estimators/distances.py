@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import StrOptions, validate_params
 
 from gpuclust.backends import threads
 from gpuclust.backends.errors import DeviceUnavailableError
-from gpuclust.backends.host_memory import free_host_bytes
+from gpuclust.backends.host_memory import SURELY_FITS, free_host_bytes
 from gpuclust.backends.partitioned.sources import Source
 from gpuclust.backends.protocol import Array, Backend, Metric
 from gpuclust.backends.select import Streaming, open_backend
@@ -19,7 +19,6 @@ from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_m
 from gpuclust.estimators.tables import NonFiniteError, Table, compute
 
 _CONVERTING_BYTES = 2**28
-_SURELY_FITS = 2**26  # bytes; asking the system takes longer than such a job
 
 
 @validate_params(
@@ -120,7 +119,7 @@ def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> A
 
 def check_room(n_rows: int, n_columns: int, dtype: np.dtype, ordinal: int | None) -> None:
     size = n_rows * n_columns * dtype.itemsize
-    if size > _SURELY_FITS and size > (free := _free_bytes(ordinal)):
+    if size > SURELY_FITS and size > (free := _free_bytes(ordinal)):
         where = "" if ordinal is None else f" on cuda:{ordinal}"
         raise MemoryError(
             f"A {n_rows:,} x {n_columns:,} {dtype} distance matrix needs {size / 1e9:,.1f} GB of "

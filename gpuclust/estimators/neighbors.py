@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, validate_params
 
 from gpuclust.backends import threads
-from gpuclust.backends.host_memory import free_host_bytes
+from gpuclust.backends.host_memory import SURELY_FITS, free_host_bytes
 from gpuclust.backends.protocol import Array, Backend, Rows
 from gpuclust.backends.search_protocol import Neighbors
 from gpuclust.backends.select import Streaming
@@ -15,8 +15,6 @@ from gpuclust.estimators import streamed_pairs
 from gpuclust.estimators.keys import searchable
 from gpuclust.estimators.measure import Measure, any_table
 from gpuclust.estimators.tables import NonFiniteError, Table
-
-_SURELY_FITS = 2**26
 
 
 @validate_params(
@@ -137,7 +135,7 @@ def _least_entries(distances: np.ndarray, k: int) -> Neighbors:
 
 def _check_host_memory(n_queries: int, k: int) -> None:
     size = 16 * n_queries * k
-    if size > _SURELY_FITS and size > (free := free_host_bytes()):
+    if size > SURELY_FITS and size > (free := free_host_bytes()):
         raise MemoryError(
             f"{k:,} neighbours for each of {n_queries:,} rows need {size / 1e9:,.1f} GB, and only "
             f"{free / 1e9:,.1f} GB is free. Pass a block of queries at a time."

@@ -11,10 +11,11 @@ from sklearn.utils.validation import validate_data
 
 from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_device, to_host
 from gpuclust.backends.errors import DeviceUnavailableError
+from gpuclust.backends.host_memory import is_mapped
 from gpuclust.backends.partitioned.arrays import Blocked
 from gpuclust.backends.partitioned.backend import PartitionedBackend
 from gpuclust.backends.partitioned.dask_rows import DaskRows, is_dask
-from gpuclust.backends.partitioned.sources import HostRows, Source, is_mapped, placed_whole
+from gpuclust.backends.partitioned.sources import HostRows, Source, placed_whole
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Rows
 from gpuclust.backends.select import Streaming, run_on_device
 from gpuclust.estimators import dask_input

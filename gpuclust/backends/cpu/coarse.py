@@ -29,7 +29,7 @@ from gpuclust.backends.cpu.simd import (
 )
 from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, workers_for
 from gpuclust.backends.cpu.tile import RUN, pack, panel_size, squared_norms, tile
-from gpuclust.backends.host_memory import is_ample
+from gpuclust.backends.host_memory import may_copy
 from gpuclust.backends.protocol import Rows
 
 _LENGTH = 32760  # Q
@@ -147,7 +147,7 @@ def coarse_copy(x: Rows, frame: Frame) -> CoarseTable:
         return NO_COPY
     if frame.scale not in x.derived:
         x.derived.clear()
-        x.derived[frame.scale] = _make_copy(x, frame) if is_ample(2 * x.values.size) else NO_COPY
+        x.derived[frame.scale] = _make_copy(x, frame) if may_copy(x.values, 2 * x.values.size) else NO_COPY
     return x.derived[frame.scale]
 
 

@@ -1,6 +1,5 @@
 """Tables that this process reads a block at a time, and the way of their blocks to a backend."""
 
-import mmap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from typing import Any, Protocol
@@ -117,12 +116,6 @@ def placed_whole(backend: Backend, source: Source) -> Array:
     from gpuclust.backends.cuda.feed import upload_blocks
 
     return upload_blocks(source.converted(), source.shape, source.dtype)
-
-
-def is_mapped(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array.obj if isinstance(array, memoryview) else array, mmap.mmap)
 
 
 def rows_within(n_bytes: int, row_bytes: int) -> int:
