@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -19,6 +20,7 @@ from gpuclust.analysis.cells import columns_of, has_names
 from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column, Request, Spelling
 from gpuclust.analysis.reading import READING_OPTIONS, check_names, read_columns, read_table
 from gpuclust.analysis.treatments import Treatment
+from gpuclust.backends.threads import thread_count
 
 _FORMAT = 1
 _MOST_MEASURES_WITHOUT_PCA = 20
@@ -344,13 +346,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         n_rows = len(columns[self._used(*MEASURES, *CATEGORIES)[0].name].values)
         matrix = np.empty((n_rows, len(self.get_feature_names_out())), self.dtype)
         step = max(4096, _BLOCK_CELLS // matrix.shape[1])
-        for start in range(0, n_rows, step):
+
+        def fill(start: int) -> None:
             rows = slice(start, start + step)
             parts = [vectors[levels[rows]] for vectors, levels in lookups]
             measures = self._measures(columns, rows)
             if self.components_ is not None:
                 measures = (measures - self._pca_mean) @ self.components_.T
             np.concatenate([measures, *parts] if measures.size else parts, axis=1, out=matrix[rows])
+
+        with ThreadPoolExecutor(thread_count()) as pool:
+            list((pool.map if n_rows > step else map)(fill, range(0, n_rows, step)))
         return matrix
 
 

@@ -1,6 +1,7 @@
 """Runs a subcommand, and turns each way of failing into one line and an exit code."""
 
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -14,8 +15,18 @@ from gpuclust.cli.console import say
 from gpuclust.cli.errors import CommandError
 from gpuclust.cli.options import parse
 
+_OBJECTS_PER_COLLECTION = 100_000
 _SIGNALLED = 128  # plus the signal's number, as shells report it
 _BROKEN_PIPE = _SIGNALLED + 13
+
+
+def script() -> int:
+    """`main` as a whole process, which need not collect the libraries' objects as they load or as it ends."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -31,7 +31,7 @@ from gpuclust.backends.protocol import Rows
 _TASK_ROWS = 4096
 _CHUNK_BYTES = 2**19  # rows that should stay in the second-level cache while they meet several groups
 _GATHERING_WORK = 200  # for a row
-_COARSE_WIDTH = 48
+_COARSE_ROW_BYTES = 160  # from which the coarse copy repays its making
 _ROWS_AHEAD = 3
 _NO_BATCH = np.empty(0, np.int64)
 COUNT_STRIDE = 8  # a cache line
@@ -142,7 +142,8 @@ class Assigner:
     ) -> None:
         n_rows, width = x.count if batch is None else len(batch), x.width
         self.frame = Frame.around(x, centers)
-        coarse = coarse_copy(x, self.frame) if ledger is not None and width >= _COARSE_WIDTH else NO_COPY
+        is_wide = x.values[0].nbytes >= _COARSE_ROW_BYTES
+        coarse = coarse_copy(x, self.frame) if ledger is not None and is_wide else NO_COPY
         self.centers = Centers.arrange(centers, grouped=ledger is not None, has_coarse=coarse is not NO_COPY)
         row_work = work_per_row(len(centers), width)
         panel_work = LANES * (row_work if coarse is NO_COPY else work_per_row(len(centers), width // 2 + 2))

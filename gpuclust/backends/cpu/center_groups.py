@@ -30,7 +30,7 @@ class Centers(NamedTuple):
     n_groups: int
 
     @classmethod
-    def arrange(cls, centers: np.ndarray, grouped: bool, has_coarse: bool) -> "Centers":
+    def arrange(cls, centers: np.ndarray, grouped: bool, has_coarse: bool = False) -> "Centers":
         count, width = centers.shape
         n_slots = round_up(count, ROW_GROUP)
         group_size = _group_size(count, width) if grouped else n_slots

@@ -54,7 +54,7 @@ from gpuclust.backends.protocol import Rows
 _TASK_PANELS = 64  # also the most terms in a float32 sum of gains
 _GAIN_ERROR = (_TASK_PANELS + 16) * ROUNDING
 _TREE_ERROR = 2.0**-45
-_COARSE_WIDTH, _COARSE_STEPS = 24, 6  # from which the coarse copy repays its making
+_COARSE_ROW_BYTES, _COARSE_STEPS = 96, 6  # from which the coarse copy repays its making
 _ESTIMATE, _TRY, _ADD, _REST = range(4)  # what a pass does
 _ACTION, _CANDIDATE, _UNTRIED, _BEST, _N_SEEDS, _N_DUE = range(6)  # cells of the plan
 
@@ -284,7 +284,9 @@ class CpuSeeding:
         frame = Frame.around(x)
         self._job = job = _Job(
             frame,
-            coarse_copy(x, frame) if x.width >= _COARSE_WIDTH and len(uniforms) >= _COARSE_STEPS else NO_COPY,
+            coarse_copy(x, frame)
+            if x.values[0].nbytes >= _COARSE_ROW_BYTES and len(uniforms) >= _COARSE_STEPS
+            else NO_COPY,
             _Scratch(*scratch),
             x.count,
             n_panels,
