@@ -20,7 +20,7 @@ from gpuclust.backends.cpu.assignment_steps import (
 from gpuclust.backends.cpu.center_groups import Centers, prepare_centers
 from gpuclust.backends.cpu.coarse import NO_COPY, coarse_copy
 from gpuclust.backends.cpu.filter import Frame
-from gpuclust.backends.cpu.jit import inlined, inner, kernel
+from gpuclust.backends.cpu.jit import inlined, kernel, spliced
 from gpuclust.backends.cpu.pointers import aligned, at, pointers, prefetch_run, share_of
 from gpuclust.backends.cpu.simd import LANES, bit_count, broadcast, lane_bits, load, store
 from gpuclust.backends.cpu.sums import Ledger, move_row
@@ -68,10 +68,10 @@ def _part_of(whole: Task, first: int, n_rows: int, place: int) -> Task:
     )
 
 
-@inlined
+@spliced
 def _label(job: AssignmentJob, task: Task, own: Scratch) -> int:
     """Returns how many panels it touched."""
-    n_touched, is_grouped = 0, task.centers.n_groups > 1
+    n_touched, is_grouped = np.int64(0), task.centers.n_groups > 1
     for start in range(0, task.n_rows, job.chunk_rows):
         chunk_touched = n_touched
         for first in range(start, min(start + job.chunk_rows, task.n_rows), LANES):
@@ -96,7 +96,7 @@ def _label(job: AssignmentJob, task: Task, own: Scratch) -> int:
 
 @inlined
 def _book_changes(job: AssignmentJob, task: Task, own: Scratch, worker: int, n_touched: int) -> None:
-    n_moved, width = 0, task.frame.width
+    n_moved, width = np.int64(0), task.frame.width
     for i in range(n_touched):
         first = own.touched[i]
         moved = ~lane_bits(load(task.labels, first) == load(own.previous, first)) & real_lanes(task, first)
@@ -112,7 +112,7 @@ def _book_changes(job: AssignmentJob, task: Task, own: Scratch, worker: int, n_t
         )
 
 
-@inner
+@spliced
 def assign_task(job: AssignmentJob, own: Scratch, worker: int, number: int) -> None:
     start = number * job.task_rows
     place = start if job.keeps_bounds else worker * job.task_rows

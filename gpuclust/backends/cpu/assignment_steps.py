@@ -241,7 +241,7 @@ def meet_all(task: Task, own: Scratch, first: int) -> int:
 
 @inlined
 def _queue_for(task: Task, own: Scratch, start: int, stop: int, group: int, is_home: bool) -> int:
-    bounds, count = task.bounds, 0
+    bounds, count = task.bounds, np.int64(0)
     for i in range(start, stop):
         first, lanes = own.touched[i], own.unsettled[i]
         if lanes and task.centers.n_groups > 1:
@@ -290,7 +290,8 @@ def meet_groups(task: Task, own: Scratch, start: int, stop: int) -> None:
 @inlined
 def recheck(task: Task, own: Scratch, n_touched: int) -> None:
     """Settle the rows still in doubt against all centres, by the same loop in the reference's arithmetic."""
-    frame, centers, bounds, lanes, count = task.frame, task.centers, task.bounds, lanes_of(own.exact_panel), 0
+    frame, centers, bounds = task.frame, task.centers, task.bounds
+    lanes, count = lanes_of(own.exact_panel), np.int64(0)
     for i in range(n_touched):
         count = append_lanes(own.queue, count, own.touched[i], _unsettled(task, own.touched[i]))
     for start in range(0, count, lanes):

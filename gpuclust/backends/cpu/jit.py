@@ -45,6 +45,11 @@ def inlined(function: Callable) -> Any:
     return numba.njit(**_INLINED_OPTIONS)(function)
 
 
+def spliced(function: Callable) -> Any:
+    """An `inner` function with one caller. LLVM optimises a callee again in each caller, which this saves."""
+    return numba.njit(inline="always", **_INNER_OPTIONS)(function)
+
+
 def policy_method(name: str) -> Any:
     """A function for kernels that calls the method `name` of its first argument, a named tuple.
 

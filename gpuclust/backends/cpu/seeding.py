@@ -19,7 +19,7 @@ from gpuclust.backends.cpu.coarse import (
     coarsen,
 )
 from gpuclust.backends.cpu.filter import ROUNDING, Frame, prepare_center
-from gpuclust.backends.cpu.jit import inlined, inner, kernel
+from gpuclust.backends.cpu.jit import inlined, inner, kernel, spliced
 from gpuclust.backends.cpu.pointers import Pointer, aligned, at, by_worker, frozen, pointers, share_of
 from gpuclust.backends.cpu.reference import listed_distances
 from gpuclust.backends.cpu.simd import (
@@ -159,7 +159,7 @@ def _estimate(job: _Job, own: _Scratch, task: int) -> None:
 def _measure(job: _Job, own: _Scratch, task: int, candidate: int, is_added: bool) -> None:
     """Write the panels' sums of masses as they would be with the candidate; if it is added, keep them."""
     first, end = task * job.task_panels, min((task + 1) * job.task_panels, job.n_panels)
-    flags, count = at(job.flags, candidate * job.n_panels), 0
+    flags, count = at(job.flags, candidate * job.n_panels), np.int64(0)
     for panel in range(first, end):
         lanes = np.int64(flags[panel])
         while lanes:
@@ -221,7 +221,7 @@ def _find_contenders(job: _Job) -> int:
     return count
 
 
-@inner
+@spliced
 def _plan_next_pass(job: _Job) -> bool:
     """False once the steps that are due have been taken."""
     plan = job.plan

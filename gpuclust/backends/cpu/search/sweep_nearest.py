@@ -93,7 +93,7 @@ def _settle(board: np.ndarray, worker: int, arguments: _Job) -> None:
             entries, limit, count = (
                 at(lists.entries, query * (lists.size + 1) + 1),
                 lists.limits_by_query[query],
-                0,
+                np.int64(0),
             )
             while count < lists.size and entries[count] != _UNUSED and _low_of(entries[count]) <= limit:
                 own.rows[count], own.zeros[count] = entries[count] & _ROW_MASK, 0
