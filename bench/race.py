@@ -71,8 +71,9 @@ def run(
     for name, contestant in contestants.items():
         try:
             peak, verdict, seconds = _first_lap(contestant)
-            # Watching the memory disturbs only short calls.
-            checked[name], times[name] = (peak, verdict), [seconds] if seconds > _ENOUGH_SECONDS else []
+            # Watching this process's memory disturbs only short calls. Watching other processes costs more.
+            counts = seconds > _ENOUGH_SECONDS and contestant.peak is host_peak
+            checked[name], times[name] = (peak, verdict), [seconds] if counts else []
         except Exception as error:
             if name == OURS:
                 raise
