@@ -294,6 +294,30 @@ def test_a_terminated_or_killed_run_leaves_earlier_results_whole(monkeypatch):
     assert set(os.listdir("out")) == RESULTS
 
 
+_INTERRUPTED_IMPORT = """
+import runpy, signal, sys
+
+class Finder:
+    def find_spec(name, *_):
+        if name == "numpy":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise {} from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder)
+runpy.run_module("gpuclust", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("reported_as", ["KeyboardInterrupt", "ImportError"])
+def test_ctrl_c_while_the_libraries_load_is_one_line(reported_as):
+    arguments = [sys.executable, "-c", _INTERRUPTED_IMPORT.format(reported_as), "info"]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "gpuclust: interrupted\n")
+
+
 @quick
 @pytest.mark.parametrize("n_moved", [0, 4, 5])
 def test_results_that_were_being_moved_in_are_completed(monkeypatch, n_moved):

@@ -46,7 +46,17 @@ def test_the_examples_in_the_manual_run(page):
 
 def test_importing_loads_neither_numba_nor_a_gpu_library():
     run_python(
-        "-c", "import sys, gpuclust; assert not {'numba', 'llvmlite', 'cupy', 'pynvml'} & set(sys.modules)"
+        "-c",
+        "import sys; from gpuclust import *;"
+        "assert not {'numba', 'llvmlite', 'cupy', 'pynvml'} & set(sys.modules)",
+    )
+
+
+def test_threads_may_be_the_first_to_use_each_name():
+    run_python(
+        "-c",
+        "import gpuclust; from concurrent.futures import ThreadPoolExecutor as Pool;"
+        "list(Pool(len(gpuclust.__all__)).map(lambda name: getattr(gpuclust, name), gpuclust.__all__))",
     )
 
 

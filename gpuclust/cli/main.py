@@ -1,4 +1,7 @@
-"""Runs a subcommand, and turns each way of failing into one line and an exit code."""
+"""Runs a subcommand, and turns each way of failing into one line and an exit code.
+
+Importing this module loads only the standard library: Ctrl-C is not answered until `main` runs.
+"""
 
 import errno
 import gc
@@ -31,8 +34,8 @@ def script() -> int:
 
 def main(arguments: list[str] | None = None) -> int:
     try:
-        options = parse(arguments)
-        with _tidy_termination():
+        with _tidy_signals():
+            options = parse(arguments)
             module = importlib.import_module(f"gpuclust.cli.{options.command}")  # only what it needs
             return getattr(module, options.command)(options)
     except KeyboardInterrupt:
@@ -58,13 +61,29 @@ def _describe(error: Exception) -> str:
 
 
 @contextmanager
-def _tidy_termination() -> Iterator[None]:
-    """Let SIGTERM unwind the stack, so that drafts are removed."""
+def _tidy_signals() -> Iterator[None]:
+    """Let SIGTERM unwind the stack, so that drafts are removed, and let no library disguise Ctrl-C."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    is_interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal is_interrupted
+        is_interrupted = True
+        raise KeyboardInterrupt
+
+    previous = {
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    }
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        previous[signal.SIGINT] = signal.signal(signal.SIGINT, interrupt)
     try:
         yield
+    except Exception as error:
+        if is_interrupted:  # a compiled module that was loading reports an ImportError
+            raise KeyboardInterrupt from error
+        raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NoReturn
 
 import gpuclust
-from gpuclust.backends.select import resolve_device
 from gpuclust.cli.errors import UsageError
 from gpuclust.cli.examples import EXAMPLES
 
@@ -47,11 +46,17 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
                 f"--{name.replace('_', '-')} does not apply to {options.algorithm}. "
                 f"It needs --algorithm {' or '.join(algorithms)}."
             )
+    _check_device(getattr(options, "device", "auto"))
+    return options
+
+
+def _check_device(device: str) -> None:
+    from gpuclust.backends.select import resolve_device  # loads NumPy, which --help can do without
+
     try:
-        resolve_device(getattr(options, "device", "auto"))
+        resolve_device(device)
     except ValueError as error:
         raise UsageError(str(error)) from error
-    return options
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:
