@@ -156,6 +156,12 @@ def test_bad_tables_are_refused():
         lambda table: gpuclust.pairwise_distances(table, metric="canberra"),
         lambda table: gpuclust.nearest_neighbors(table, 2),
         lambda table: gpuclust.silhouette_score(table, LABELS),
+        lambda table: gpuclust.stability(table, KMeans(2)),
+        lambda table: gpuclust.choose_k(table),
+        lambda table: gpuclust.suggest_eps(table),
+        lambda table: gpuclust.compare(table, {"given": LABELS}),
+        lambda table: gpuclust.profile(table, LABELS),
+        lambda table: gpuclust.TableEncoder().fit(table),
     ],
 )
 def test_the_rest_need_the_data_on_one_machine(call):

@@ -17,6 +17,8 @@ from gpuclust.analysis.partial_labels import partial_numbers
 from gpuclust.analysis.result import Result, counted
 from gpuclust.analysis.sampling import POSITIVE, seed_of
 from gpuclust.backends.device_arrays import cuda_ordinal, to_device
+from gpuclust.backends.partitioned.dask_rows import is_dask
+from gpuclust.estimators.dask_input import refusal
 from gpuclust.estimators.measure import beside
 from gpuclust.estimators.tables import Table
 
@@ -71,7 +73,7 @@ def stability(
 
     Parameters
     ----------
-    X : whatever the model takes
+    X : whatever the model takes, except a Dask collection
     model : a clusterer, or a pipeline that ends in one
         It is not changed. If it has been fitted to `X`, its `labels_` are the clusters judged; otherwise a
         copy is fitted to all rows. Each refit gets a new `random_state`.
@@ -97,6 +99,8 @@ def stability(
     >>> stability(X, KMeans(3, n_init=3), n_resamples=5, random_state=0).table["agreement"].tolist()
     [1.0, 1.0, 1.0]
     """
+    if is_dask(X):
+        raise refusal("X")
     if cuda_ordinal(X) is not None:
         X = Table.of(X).values
     elif issparse(X):
