@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from gpuclust import KPrototypes, TableEncoder
-from gpuclust.analysis.columns import Request, read_column
+from gpuclust.analysis.columns import Request
+from gpuclust.analysis.kinds import read_column
 from gpuclust.analysis.reading import read_table
 from tests.datasets import standardised, subscribers
 

@@ -114,7 +114,7 @@ def suggest_eps(
     n_rows, width = table.values.shape
     if min_samples is None and measure.is_precomputed:
         raise ValueError("Give min_samples: precomputed distances have no columns to derive it from.")
-    needed = max(2, min(2 * width, n_rows // 2)) if min_samples is None else int(min_samples)
+    needed = usual_min_samples(n_rows, width) if min_samples is None else int(min_samples)
     if not 2 <= needed <= n_rows:
         raise ValueError(f"min_samples={needed} must be from 2 to the number of rows, which is {n_rows}.")
 
@@ -141,6 +141,10 @@ def suggest_eps(
         return EpsSuggestion(found, eps, bend, needed, distances, verdict, backend.name)
 
     return measure.compute(job, device, table, passes=1 + len(_CORE_SHARES) + len(_PAST_KNEE))
+
+
+def usual_min_samples(n_rows: int, width: int) -> int:
+    return max(2, min(2 * width, n_rows // 2))
 
 
 def _candidates(distances: np.ndarray) -> tuple[float, list[float]]:

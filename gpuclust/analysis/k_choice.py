@@ -11,10 +11,11 @@ from sklearn.utils._param_validation import validate_params
 from gpuclust.algorithms.k_sweep import refined
 from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.scores import calinski_harabasz, davies_bouldin
-from gpuclust.analysis.gap import SWEEP_PARAMETERS, Sweep, Swept, one_standard_error_pick
+from gpuclust.analysis.gap import one_standard_error_pick
 from gpuclust.analysis.k_verdict import judge
 from gpuclust.analysis.knee import knee
 from gpuclust.analysis.result import Result
+from gpuclust.analysis.sweep import SWEEP_PARAMETERS, Sweep, Swept
 from gpuclust.analysis.valleys import Landscape
 from gpuclust.backends.overlay import Overlay
 from gpuclust.backends.protocol import Array, Rows

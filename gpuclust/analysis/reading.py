@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from gpuclust.analysis.cells import columns_of
-from gpuclust.analysis.columns import KINDS, AmbiguousColumnError, Column, Request, Spelling, read_column
+from gpuclust.analysis.columns import KINDS, AmbiguousColumnError, Column, Request, Spelling
+from gpuclust.analysis.kinds import read_column
 from gpuclust.backends.threads import thread_count
 
 READING_OPTIONS = {

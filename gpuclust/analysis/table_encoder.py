@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -10,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
-from sklearn.decomposition import PCA
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -18,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.analysis import repeats
 from gpuclust.analysis.cells import columns_of, has_names
 from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column, Request, Spelling
+from gpuclust.analysis.encoding import Projection, encode, fit_projection
+from gpuclust.analysis.plain import plain
 from gpuclust.analysis.reading import READING_OPTIONS, check_names, read_columns, read_table
 from gpuclust.analysis.treatments import Treatment
-from gpuclust.backends.threads import thread_count
 
 _FORMAT = 1
 _MOST_MEASURES_WITHOUT_PCA = 20
 _VARIANCE_KEPT = 0.95
-_BLOCK_CELLS = 2**18  # of the matrix, filled at a time so that they stay in the cache
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -170,6 +168,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return np.array(names, object)
 
     @property
+    def components_(self) -> np.ndarray | None:
+        check_is_fitted(self)
+        return None if self._projection is None else self._projection.components
+
+    @property
     def categorical_features_(self) -> list[int]:
         start = len(self._used(*MEASURES)) if self.components_ is None else len(self.components_)
         return list(range(start, len(self.get_feature_names_out())))
@@ -199,13 +202,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         parameters = {**self.get_params(), "dtype": np.dtype(self.dtype).name}
         state = {
             "format": _FORMAT,
-            "parameters": {name: _plain(value) for name, value in parameters.items()},
+            "parameters": plain(parameters),
             "columns": [asdict(treatment) for treatment in self._treatments],
             "warnings": list(self.warnings_),
         }
-        if self.components_ is None:
+        if self._projection is None:
             return state, {}
-        return state, {"pca_components": self.components_, "pca_mean": self._pca_mean}
+        return state, {"pca_components": self._projection.components, "pca_mean": self._projection.mean}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
@@ -221,7 +224,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoder._keep([Treatment(**fields) for fields in state["columns"]])
             encoder.warnings_ = list(state["warnings"])
             if encoder._wants_pca():
-                encoder.components_, encoder._pca_mean = arrays["pca_components"], arrays["pca_mean"]
+                encoder._projection = Projection(arrays["pca_mean"], arrays["pca_components"])
         except (KeyError, TypeError) as error:
             raise ValueError(f"The saved encoder is damaged: {error!r}") from error
         return encoder
@@ -246,7 +249,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self._treatments = treatments
         self.feature_names_in_ = np.array([treatment.name for treatment in treatments], object)
         self.n_features_in_ = len(treatments)
-        self.components_: np.ndarray | None = None
+        self._projection: Projection | None = None
 
     @_fit_context(prefer_skip_nested_validation=True)
     def _fit(self, X: Any) -> dict[str, Column]:
@@ -300,23 +303,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
 
     def _fit_pca(self, columns: Mapping[str, Column]) -> None:
-        measures = self._measures(columns, slice(None))
         wanted = _VARIANCE_KEPT if isinstance(self.pca, str | bool | np.bool_) else self.pca
-        if wanted > min(measures.shape):
-            raise ValueError(
-                f"pca={wanted} asks for more components than {measures.shape[1]} columns of numbers and "
-                f"dates in {len(measures)} rows have."
-            )
-        self._pca_mean = measures.mean(axis=0)
-        measures -= self._pca_mean  # the covariance solver loses digits far from zero
-        solver = "covariance_eigh" if len(measures) >= measures.shape[1] else "full"
-        pca = PCA(wanted, svd_solver=solver, copy=False).fit(measures)
-        self.components_ = np.ascontiguousarray(pca.components_)
-        share = pca.explained_variance_ratio_.sum()
+        self._projection, share = fit_projection(self._used(*MEASURES), columns, wanted)
+        count = len(self._projection.components)
         for treatment in self._used(*MEASURES):
-            treatment.add_note(
-                f"in {pca.n_components_} principal components that keep {share:.0%} of the variance"
-            )
+            treatment.add_note(f"in {count} principal components that keep {share:.0%} of the variance")
 
     def _read_again(self, X: Any) -> dict[str, Column]:
         used, stored = self._used(*MEASURES, *CATEGORIES), columns_of(X)
@@ -338,26 +329,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         _announce(columns)
         return {column.name: column for column in columns}
 
-    def _measures(self, columns: Mapping[str, Column], rows: slice) -> np.ndarray:
-        return np.array([t.scaled(columns[t.name].values[rows]) for t in self._used(*MEASURES)]).T
-
     def _encode(self, columns: Mapping[str, Column]) -> np.ndarray:
-        lookups = [(t.vectors(self._as_codes), t.levels_of(columns[t.name])) for t in self._used(*CATEGORIES)]
-        n_rows = len(columns[self._used(*MEASURES, *CATEGORIES)[0].name].values)
-        matrix = np.empty((n_rows, len(self.get_feature_names_out())), self.dtype)
-        step = max(4096, _BLOCK_CELLS // matrix.shape[1])
-
-        def fill(start: int) -> None:
-            rows = slice(start, start + step)
-            parts = [vectors[levels[rows]] for vectors, levels in lookups]
-            measures = self._measures(columns, rows)
-            if self.components_ is not None:
-                measures = (measures - self._pca_mean) @ self.components_.T
-            np.concatenate([measures, *parts] if measures.size else parts, axis=1, out=matrix[rows])
-
-        with ThreadPoolExecutor(thread_count()) as pool:
-            list((pool.map if n_rows > step else map)(fill, range(0, n_rows, step)))
-        return matrix
+        return encode(
+            self._used(*MEASURES, *CATEGORIES), columns, self._projection, self._as_codes, self.dtype
+        )
 
 
 def _announce(columns: Iterable[Column]) -> list[str]:
@@ -365,11 +340,3 @@ def _announce(columns: Iterable[Column]) -> list[str]:
     for message in messages:
         warnings.warn(message, UserWarning, stacklevel=5)
     return messages
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if np.iterable(value) and not isinstance(value, str):
-        return [_plain(item) for item in value]
-    return value.item() if isinstance(value, np.generic) else value

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 import gpuclust
+from gpuclust.analysis.eps_choice import usual_min_samples
 from gpuclust.analysis.result import counted
 from gpuclust.cli.errors import CommandError
-from gpuclust.cli.model import CATEGORY_COST, Arrays, renumbered, rule_of
+from gpuclust.cli.rules import Arrays, renumbered, rule_of
 
 _STARTS = 10
+_CATEGORY_COST = 2.0  # for k-prototypes: what the encoder makes a mismatch cost k-means
 _BATCH_ROWS = 4096
 _COUNTED_AT_ONCE = 2**20
 _LEAST_CLUSTER_SHARE, _MOST_MIN_SAMPLES = 0.02, 15  # for HDBSCAN, whose own defaults shatter a long table
@@ -77,7 +79,7 @@ def _estimator(encoded: Encoded, choice: Any, options: argparse.Namespace) -> tu
     if options.algorithm == "dbscan":
         if choice is not None:
             return gpuclust.DBSCAN, {"eps": choice.eps, "min_samples": choice.min_samples}
-        needed = options.min_samples or max(2, min(2 * width, n_rows // 2))
+        needed = options.min_samples or usual_min_samples(n_rows, width)
         return gpuclust.DBSCAN, {"eps": options.eps, "min_samples": needed}
     if options.algorithm == "hdbscan":
         least = options.min_cluster_size or min(n_rows, max(5, round(_LEAST_CLUSTER_SHARE * n_rows)))
@@ -94,7 +96,7 @@ def _estimator(encoded: Encoded, choice: Any, options: argparse.Namespace) -> tu
     if options.algorithm == "kprototypes":
         return gpuclust.KPrototypes, seeded | {
             "categorical_features": encoded.categorical,
-            "gamma": CATEGORY_COST,
+            "gamma": _CATEGORY_COST,
         }
     if options.algorithm == "minibatch":
         return gpuclust.MiniBatchKMeans, seeded | {"batch_size": _BATCH_ROWS}

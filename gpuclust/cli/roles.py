@@ -8,14 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpuclust.analysis.columns import (
-    CATEGORIES,
-    MEASURES,
-    AmbiguousColumnError,
-    Request,
-    UnreadableCellError,
-    read_column,
-)
+from gpuclust.analysis.columns import CATEGORIES, MEASURES, AmbiguousColumnError, Request, UnreadableCellError
+from gpuclust.analysis.kinds import read_column
 from gpuclust.analysis.reading import ReadTable, read_table
 from gpuclust.analysis.table_encoder import TableEncoder
 from gpuclust.cli.errors import CommandError, UsageError, listed, quoted

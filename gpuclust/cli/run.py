@@ -2,31 +2,24 @@
 
 import argparse
 import json
-import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 import gpuclust
 from gpuclust.analysis.profiles import NOISE, Profile
-from gpuclust.analysis.result import counted
 from gpuclust.cli import arrays, clustering, report
-from gpuclust.cli.assessment import Assessment, assess
-from gpuclust.cli.clustering import Clustering, Encoded
+from gpuclust.cli.assessment import assess
+from gpuclust.cli.clustering import Encoded
 from gpuclust.cli.console import Console
-from gpuclust.cli.errors import listed
 from gpuclust.cli.folder import RECORD, results_folder
-from gpuclust.cli.info import versions
 from gpuclust.cli.model import Model
 from gpuclust.cli.reading import Source, read_source
+from gpuclust.cli.record import record_of, summary_of
 from gpuclust.cli.roles import Roles, assign_roles, labels_table
 from gpuclust.cli.writing import write_table
-
-_MOST_CLUSTERS_SUMMARISED = 10
 
 
 def run(options: argparse.Namespace) -> int:
@@ -57,11 +50,11 @@ def run(options: argparse.Namespace) -> int:
             write_table(table, draft / f"labels.{options.format}")
             write_table(_profile_table(profile), draft / "profile.csv")
             Model(options.algorithm, roles.encoder, roles.id_column, found.rule).save(draft)
-        record = _record(options, source, roles, found, assessment, profile, console)
+        record = record_of(options, source, roles, found, assessment, profile, console)
         (draft / "report.html").write_text(report.page(record, profile, pictures), "utf-8", "replace")
         record["files"] = sorted([RECORD, *(path.name for path in draft.iterdir())])
         (draft / RECORD).write_text(json.dumps(record, indent=1, allow_nan=False), "utf-8")
-    console.summarise(_summary(record, options.out))
+    console.summarise(summary_of(record, options.out))
     return 0
 
 
@@ -99,87 +92,3 @@ def _profile_table(profile: Profile) -> pa.Table:
 
 def _as_text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, pd.Timestamp) else f"{cell:.12g}"
-
-
-def _record(
-    options: argparse.Namespace,
-    source: Source,
-    roles: Roles,
-    found: Clustering,
-    assessment: Assessment,
-    profile: Profile,
-    console: Console,
-) -> dict[str, Any]:
-    names = profile.names
-    clusters = [
-        {"cluster": number, "size": size, "name": names.get(number, "")}
-        for number, size in enumerate(found.sizes.tolist())
-    ]
-    return _plain(
-        {
-            "program": "gpuclust",
-            "input": {"name": source.name, "rows": source.n_rows, **source.details},
-            "options": {name: value for name, value in vars(options).items() if name != "command"},
-            "algorithm": options.algorithm,
-            "parameters": found.parameters,
-            "verdict": assessment.verdict,
-            "clusters": clusters,
-            "noise": source.n_rows - found.sizes.sum(),
-            "scores": assessment.scores,
-            "id_column": roles.id_column,
-            "columns": _treatments(roles),
-            "warnings": console.warnings,
-            "notes": source.notes + assessment.notes,
-            "device": found.fitted.device_,
-            "versions": versions(),
-            "seconds": console.seconds,
-        }
-    )
-
-
-def _treatments(roles: Roles) -> list[dict[str, Any]]:
-    treatments = roles.encoder.report_.reset_index().to_dict("records")
-    for treatment, column in zip(treatments, roles.read.columns, strict=True):
-        treatment["role"] = "clustered" if treatment["used"] else "left out"
-        if column.name in roles.profile_only:
-            treatment.update(role="profiled only", kind=column.kind, missing=column.n_missing, note="")
-        elif column.name == roles.id_column:
-            treatment["role"] = "names the rows"
-    return treatments
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is pd.NaT or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return str(value) if isinstance(value, Path | pd.Timestamp) else value
-
-
-def _summary(record: dict[str, Any], folder: Path) -> list[str]:
-    n_rows, clusters = record["input"]["rows"], record["clusters"]
-    used = [column for column in record["columns"] if column["used"]]
-    unasked = [c["column"] for c in record["columns"] if c["role"] == "left out" and c["note"] != "as asked"]
-    lines = [
-        f"{record['input']['name']}: {counted(n_rows, 'row')}, {record['algorithm']} on "
-        f"{counted(len(used), 'column')} ({record['device']}).",
-        record["verdict"],
-    ]
-    for cluster in clusters[:_MOST_CLUSTERS_SUMMARISED] if len(clusters) > 1 else ():
-        size = cluster["size"]
-        lines.append(
-            f"  cluster {cluster['cluster']}: {counted(size, 'row')} ({size / n_rows:.0%}), {cluster['name']}"
-        )
-    if len(clusters) > _MOST_CLUSTERS_SUMMARISED:
-        lines.append(f"  and {len(clusters) - _MOST_CLUSTERS_SUMMARISED:,} smaller")
-    if unasked:
-        lines.append(f"Left out as ids, text, constants or repeats: {listed(unasked)}.")
-    return [
-        *lines,
-        *record["notes"],
-        f"Open {folder / 'report.html'}. The labels and the model are beside it.",
-    ]
