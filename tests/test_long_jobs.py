@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import gpuclust
 from gpuclust import KMeans, MiniBatchKMeans, kmeans_plusplus, pairwise_distances, silhouette_score
 from gpuclust.algorithms import progress
 from tests.kmeans_cases import REALS, mixture
@@ -150,15 +151,35 @@ def results(seed):
     return model.inertia_, silhouette_score(table[:2000], model.labels_[:2000]), distances.sum()
 
 
-def test_threads_may_call_at_once():
-    expected = [results(seed) for seed in range(6)]
+def other_labels(seed):
+    table = mixture(3000, 4, 20, seed)[0]
+    mixed = np.column_stack([table, table[:, 0] > 0])
+    fits = [
+        MiniBatchKMeans(20, random_state=0, max_iter=2).fit(table),
+        gpuclust.DBSCAN(0.6).fit(table),
+        gpuclust.HDBSCAN(cluster_selection_method="leaf", copy=True).fit(table),
+        gpuclust.AgglomerativeClustering(20).fit(table),
+        gpuclust.AgglomerativeClustering(20, linkage="average").fit(table[:1500]),
+        gpuclust.KPrototypes(20, categorical_features=[4], max_iter=5, n_init=1, random_state=0).fit(mixed),
+    ]
+    assert all(fit.labels_.max() > 0 for fit in fits)
+    return [fit.labels_.tobytes() for fit in fits]
+
+
+each_job = pytest.mark.parametrize("job", [results, other_labels])
+
+
+@each_job
+def test_threads_may_call_at_once(job):
+    expected = [job(seed) for seed in range(6)]
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(results, range(6))) == expected
+        assert list(pool.map(job, range(6))) == expected
 
 
+@each_job
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_after_a_fit_can_fit():
-    expected = results(0)
+def test_a_child_forked_after_a_fit_can_fit(job):
+    expected = job(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(results, (0,)).get(timeout=60) == expected
+        assert pool.apply_async(job, (0,)).get(timeout=60) == expected

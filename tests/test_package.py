@@ -2,6 +2,7 @@
 
 import doctest
 import importlib.metadata
+import inspect
 import os
 import re
 import shutil
@@ -44,6 +45,23 @@ def test_the_examples_in_the_manual_run(page):
     assert not outcome.failed
 
 
+def bare_signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
+
+
+def test_the_reference_has_each_public_name_with_its_signature_and_guide():
+    public = {name: getattr(gpuclust, name) for name in gpuclust.__all__ if name != "plot"}
+    public |= {f"plot.{name}": getattr(gpuclust.plot, name) for name in gpuclust.plot.__all__}
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    rows = re.findall(r"^\| `([\w.]+)(.*?)` .*\]\((.+)\) \|$", page, re.MULTILINE)
+    assert {name: signature for name, signature, _ in rows} == {
+        name: bare_signature(function) for name, function in public.items()
+    }
+    for name, _, guide in rows:
+        assert name.removeprefix("plot.") in (ROOT / "docs" / guide).read_text("utf-8")
+
+
 def test_importing_loads_neither_numba_nor_a_gpu_library():
     run_python(
         "-c",
@@ -79,6 +97,30 @@ def test_a_wheel_carries_every_module_and_kernel(tmp_path):
     run_python("-m", "pip", "wheel", "--no-deps", *isolation, "--wheel-dir", tmp_path, source)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("gpuclust/")} == expected
+
+
+_CACHED_JOB = """
+import gpuclust, numpy
+from gpuclust.hierarchy.cut import peak_heights
+from numba.core import event
+
+with event.install_recorder("numba:compile") as compilations:
+    peak_heights(numpy.array([[0, 1]]), numpy.ones(1))
+print(gpuclust.__file__, bool(compilations.buffer))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does XDG_CACHE_HOME name the user's cache")
+def test_an_install_that_cannot_be_written_to_caches_in_the_users_folder(tmp_path):
+    install = tmp_path / "install" / "gpuclust"
+    shutil.copytree(ROOT / "gpuclust", install, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in list(install.rglob("__init__.py")):
+        module.with_name("__pycache__").touch()  # unlike a permission, a file in the way also stops root
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
+    for compiles in (True, False):
+        arguments = [sys.executable, "-c", _CACHED_JOB]
+        printed = subprocess.check_output(arguments, cwd=install.parent, env=environment, text=True)
+        assert printed == f"{install / '__init__.py'} {compiles}\n"
 
 
 def test_the_cpu_backend_names_no_target_specific_instruction():
