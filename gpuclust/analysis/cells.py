@@ -50,7 +50,7 @@ def as_arrow(column: Any) -> pa.Array:
         try:
             cells = pa.array(column, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # objects of several types
-            cells = pa.array(column.map(_as_text, na_action="ignore").astype("string"))
+            cells = pa.array(column.map(as_text, na_action="ignore").astype("string"))
     else:
         cells = column
     if isinstance(cells, pa.ChunkedArray):
@@ -67,7 +67,7 @@ def as_arrow(column: Any) -> pa.Array:
         )
 
 
-def _as_text(cell: Any) -> str:
+def as_text(cell: Any) -> str:
     """A fourth decimal keeps the number 1.234 from being taken for thousands."""
     text = str(cell)
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text

@@ -14,7 +14,7 @@ from gpuclust.analysis import repeats
 from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column
 from gpuclust.analysis.contrasts import Contrast, Groups, Summary, summarise_categories, summarise_measure
 from gpuclust.analysis.reading import READING_OPTIONS, read_table
-from gpuclust.analysis.result import Result, short_number
+from gpuclust.analysis.result import Result, counted, short_number
 from gpuclust.backends.threads import thread_count
 from gpuclust.estimators.labels import checked_labels
 
@@ -61,15 +61,15 @@ class Profile(Result):
             )
         if NOISE in self.sizes.index:
             n_noise = self.sizes.loc[NOISE]
-            rows, verb = ("row", "is") if n_noise == 1 else ("rows", "are")
+            verb = "is" if n_noise == 1 else "are"
             found.append(
-                f"{n_noise:,} {rows} ({n_noise / self.sizes.sum():.0%}) {verb} noise, in no cluster."
+                f"{counted(n_noise, 'row')} ({n_noise / self.sizes.sum():.0%}) {verb} noise, in no cluster."
             )
         return found + self._cell_warnings
 
     def sentences(self) -> list[str]:
         sizes, n_rows = self.sizes.drop(NOISE, errors="ignore"), self.sizes.sum()
-        lines = [f"{len(sizes):,} cluster{'s' * (len(sizes) != 1)} in {n_rows:,} rows.", *self.warnings]
+        lines = [f"{counted(len(sizes), 'cluster')} in {n_rows:,} rows.", *self.warnings]
         for cluster, size in sizes[self._largest(sizes)].items() if len(sizes) > 1 else ():
             traits = self.traits[self.traits["cluster"] == cluster]
             told = "; ".join(traits["trait"] + " (" + traits["evidence"] + ")") or "nothing sets it apart"

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from gpuclust.analysis.cells import as_text
 from gpuclust.cli.errors import CommandError, listed, quoted
 from gpuclust.cli.layout import HEAD_ROWS, Header, find_header
 
@@ -53,10 +54,7 @@ def _holds_table(sheet: Any) -> bool:
 
 
 def _text(cell: object) -> str:
-    """Workbooks store 12 as 12.0. A stored 1.234 gets a zero, lest it be taken for thousands."""
-    if not isinstance(cell, float):
-        return str(cell)
-    if cell.is_integer() and abs(cell) < 1e18:
+    """Workbooks store 12 as 12.0."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e18:
         return str(int(cell))
-    text = repr(cell)
-    return text + "0" if text[-4:-3] == "." and "e" not in text else text
+    return as_text(cell)
