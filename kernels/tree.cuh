@@ -20,7 +20,7 @@
 
 constexpr int LEAF_BITS = 3, LEAF_ROWS = 1 << LEAF_BITS;
 
-// Integers below zero count as absent. With nothing present, low is above high.
+// NaN and integers below zero count as absent. With nothing present, low is above high.
 template <class T>
 struct alignas(2 * sizeof(T)) Range {
     T low, high;
@@ -43,6 +43,31 @@ struct TreeShape {
         return (int)min((unsigned)n, (unsigned)first(node) + ((unsigned)LEAF_ROWS << height(node)));
     }
 };
+
+// The range of one column of `values`, which are by place, over a leaf; for any other node, that of its children.
+template <class T>
+__device__ __forceinline__ Range<T> fitted_range(const TreeShape& shape, int node, const T* values, int width, int column,
+                                                 const T* ranges) {
+    constexpr bool IS_REAL = T(1) / 2 != 0;
+    Range<T> range;
+    if constexpr (IS_REAL) range = {infinity<T>(), -infinity<T>()};
+    else range = {T(~0ull >> (65 - 8 * sizeof(T))), -1};
+    const auto take = [&](Range<T> part) {
+        if (part.low < range.low) range.low = part.low;
+        if (part.high > range.high) range.high = part.high;
+    };
+    if (!shape.is_leaf(node)) {
+#pragma unroll
+        for (int side = 0; side < 2; ++side) take(range_at(ranges, offset(2 * node + side, width) + column));
+    } else if (shape.first(node) < shape.n) {
+#pragma unroll
+        for (int index = 0; index < LEAF_ROWS; ++index) {  // repeating the last place lets all loads start at once
+            const T value = values[offset(min(shape.first(node) + index, shape.n - 1), width) + column];
+            if (IS_REAL || value >= 0) take({value, value});
+        }
+    }
+    return range;
+}
 
 // A point that measures keys to the tree's points and boxes. With HELD above zero it stays in registers, has at
 // most that many columns and takes SQUARES as its rule. With zero it may have any width and rule.

@@ -99,37 +99,17 @@ cut_short_runs(const double* __restrict__ x, int n, int width, const int* __rest
         points[offset(start, width) + index] = x[offset(slots[index / width], width) + index % width];
 }
 
-template <class T>
-__device__ __forceinline__ Range<T> hull(Range<T> a, Range<T> b) {
-    return {b.low < a.low ? b.low : a.low, b.high > a.high ? b.high : a.high};
-}
-
 // The ranges of each column of `values` (by place) over the nodes of RANGE_LEVELS levels, from `level` upwards. A block
 // owns one subtree, and a barrier separates its levels.
 template <class T>
 __global__ void __launch_bounds__(RANGE_THREADS)
 node_ranges(const T* __restrict__ values, int n, int width, int level, T* ranges) {
-    constexpr bool IS_REAL = T(1) / 2 != 0;
-    Range<T> nothing;
-    if constexpr (IS_REAL) nothing = {infinity<T>(), -infinity<T>()};
-    else nothing = {T(~0ull >> (65 - 8 * sizeof(T))), -1};
-
     const TreeShape shape(n);
     for (int nodes = min(RANGE_THREADS, 1 << level); nodes > 0; nodes /= 2, --level) {
         for (int index = threadIdx.x; index < nodes * width; index += RANGE_THREADS) {
             const int node = (1 << level) + blockIdx.x * nodes + index / width, column = index % width;
-            Range<T> range = nothing;
-            if (level < shape.depth) {
-                range = hull(range_at(ranges, offset(2 * node, width) + column),
-                             range_at(ranges, offset(2 * node + 1, width) + column));
-            } else {
-#pragma unroll 1
-                for (int place = shape.first(node), end = shape.end(node); place < end; ++place) {
-                    const T value = values[offset(place, width) + column];
-                    if (IS_REAL || value >= 0) range = hull(range, {value, value});
-                }
-            }
-            reinterpret_cast<Range<T>*>(ranges)[offset(node, width) + column] = range;
+            reinterpret_cast<Range<T>*>(ranges)[offset(node, width) + column] =
+                fitted_range(shape, node, values, width, column, ranges);
         }
         __syncthreads();
     }

@@ -118,25 +118,8 @@ walk_ward(int* integers, double* reals, int n, double* centroids, int width, con
 
 // Fits one column of a node to its places, or to its children. Returns whether that changed it.
 template <class T>
-__device__ __forceinline__ bool refit(const TreeShape& shape, int node, const T* values, int width, int column,
-                                      T* ranges, Range<T> range) {
-    const auto take = [&](T low, T high) {
-        if (low < range.low) range.low = low;
-        if (high > range.high) range.high = high;
-    };
-    if (shape.is_leaf(node)) {
-#pragma unroll
-        for (int index = 0; index < LEAF_ROWS; ++index) {
-            const T value = values[offset(min(shape.first(node) + index, shape.n - 1), width) + column];
-            if (sizeof(T) == sizeof(double) || value >= 0) take(value, value);
-        }
-    } else {
-#pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            const Range<T> child = range_at(ranges, offset(2 * node + side, width) + column);
-            take(child.low, child.high);
-        }
-    }
+__device__ __forceinline__ bool refit(const TreeShape& shape, int node, const T* values, int width, int column, T* ranges) {
+    const Range<T> range = fitted_range(shape, node, values, width, column, ranges);
     Range<T>& held = reinterpret_cast<Range<T>*>(ranges)[offset(node, width) + column];
     const bool changed = held.low != range.low || held.high != range.high;
     held = range;
@@ -169,8 +152,6 @@ struct WalkedCosts {
         move_centroids(centroids, images, tree.points, round, end);
         __syncthreads();
         const TreeShape shape(tree.n_places);
-        const Range<double> NO_BOX = {infinity<double>(), -infinity<double>()};
-        const Range<int> NO_SIZES = {NO_ROW, -1};
         bool changed = true;
         for (int height = 0; height <= shape.depth && changed; ++height) {
             changed = false;
@@ -178,9 +159,8 @@ struct WalkedCosts {
                 const int merge = round + part / 2, name = part % 2 ? rounds.highs()[merge] : rounds.lows()[merge];
                 const int node = ((1 << shape.depth) + tree.points.places[name] / LEAF_ROWS) >> height;
                 for (int column = lane_in_warp(); column < width; column += WARP)
-                    changed |= refit(shape, node, tree.points.values, width, column, tree.boxes, NO_BOX);
-                if (lane_in_warp() == 0)
-                    changed |= refit(shape, node, tree.points.sizes, 1, 0, tree.size_ranges, NO_SIZES);
+                    changed |= refit(shape, node, tree.points.values, width, column, tree.boxes);
+                if (lane_in_warp() == 0) changed |= refit(shape, node, tree.points.sizes, 1, 0, tree.size_ranges);
             }
             changed = __syncthreads_or(changed);
         }
