@@ -9,6 +9,7 @@
 // Synchronisation. A barrier separates each phase that writes the shared arrays from the next that reads them.
 #include "cooperate.cuh"
 #include "exact_sums.cuh"
+#include "runs.cuh"
 
 constexpr int THREADS = 256;
 constexpr int SCANNED_ROWS = 4 * THREADS, CAPACITY = 4 * SCANNED_ROWS;
@@ -126,7 +127,7 @@ __device__ __forceinline__ void add_moves(const Moves& moves, int count, const S
 #pragma unroll
                 for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
                     if (at + i >= end) continue;
-                    const double term = __dmul_rn(factors[i], widen(values[i]));
+                    const double term = __dmul_rn(factors[i], widen_finite(values[i]));
                     held.add(Move{0, codes[i]}.cluster(), codes[i] < 0 ? -term : term);
                 }
             }

@@ -12,10 +12,13 @@ struct EitherTable {
         return is_wide ? reinterpret_cast<const double*>(words)[index] : widen(reinterpret_cast<const float*>(words)[index]);
     }
 
-    // As Table::run.
+    // As Table::run. Not for a precomputed matrix, which may hold infinities.
     __device__ __forceinline__ Run<double> run(int row, int column) const {
         if (is_wide) return Table<double>{reinterpret_cast<const double*>(words), width}.run(row, column);
         const Run<float> values = Table<float>{reinterpret_cast<const float*>(words), width}.run(row, column);
-        return {{widen(values.at[0]), widen(values.at[1]), widen(values.at[2]), widen(values.at[3])}};
+        Run<double> run;
+#pragma unroll
+        for (int i = 0; i < RUN; ++i) run.at[i] = widen_finite(values.at[i]);
+        return run;
     }
 };

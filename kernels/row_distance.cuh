@@ -21,7 +21,7 @@ __device__ __forceinline__ Run<double> squared_differences(const Run<Stored>& va
     const Run<Center> from = centers.run(center, column);
     Run<double> terms;
 #pragma unroll
-    for (int i = 0; i < RUN; ++i) terms.at[i] = __dsub_rn(widen(values.at[i]), widen(from.at[i]));
+    for (int i = 0; i < RUN; ++i) terms.at[i] = __dsub_rn(widen_finite(values.at[i]), widen_finite(from.at[i]));
     if (residuals) {
         const Run<double> rest = Table<double>{residuals, centers.width}.run(center, column);
 #pragma unroll

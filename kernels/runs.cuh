@@ -12,6 +12,16 @@ struct Run {
     T at[RUN];
 };
 
+// `widen` for a table's own values, which are finite, without its two conversions: those run at an eighth of the rate
+// of other instructions. Moved into a float64, a float's bits stand for 2^-896 of its value, denormal or not.
+__device__ __forceinline__ double widen_finite(float value) {
+    const int bits = __float_as_int(value);
+    const unsigned long long high = (bits >> 3) & 0x8fffffffu, low = (unsigned)bits << 29;
+    return __dmul_rn(__longlong_as_double(high << 32 | low), 0x1p896);
+}
+
+__device__ __forceinline__ double widen_finite(double value) { return value; }
+
 template <class T>
 struct Table {
     const T* values;
