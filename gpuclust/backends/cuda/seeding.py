@@ -58,7 +58,7 @@ class CudaSeeding:
         TRY_CANDIDATES[dtype](blocks, _THREADS, *masses, *drawn, *trees, self._lowered)
         self._trees.sum_upper_levels(self._n_candidates)
 
-        blocks = striding_blocks(x.count, _GROUP * _THREADS)
+        blocks = striding_blocks(x.count, _GROUP * _THREADS, 20)
         chosen = self._winner, self._seeds, self._n_seeds
         KEEP_BEST_CANDIDATE[dtype](
             blocks, _THREADS, *table, self._distances, *candidates, *trees, self._lowered, *chosen
