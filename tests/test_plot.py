@@ -179,3 +179,11 @@ def test_users_text_is_never_a_formula():
 def test_bad_input_is_named(draw, message):
     with pytest.raises(ValueError, match=message):
         draw(np.arange(16.0).reshape(4, 4))
+
+
+def test_counts_may_be_numpy_integers():
+    rows = np.array([[0.0], [1], [2], [10], [11], [12], [30], [31], [32]])
+    tree = plot.dendrogram(gpuclust.linkage(rows), n_clusters=np.int64(3), max_leaves=np.int64(4))
+    assert tree.get_title().startswith("3 clusters")
+    icicles = plot.condensed_tree(gpuclust.HDBSCAN(3, copy=True).fit(rows), max_leaves=np.int64(2))
+    assert icicles.get_title() == "3 clusters selected (the largest 2 of 3 branches)"

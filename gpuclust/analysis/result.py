@@ -43,7 +43,7 @@ class Result(ABC):
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def short_number(value: float) -> str:

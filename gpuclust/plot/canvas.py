@@ -31,6 +31,10 @@ def literal(text: Any) -> str:
     return line.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else line
 
 
+def cluster_count(count: int) -> str:
+    return "1 cluster" if count == 1 else f"{count:,} clusters"
+
+
 def colors_of(clusters: np.ndarray) -> np.ndarray:
     """Red, green and blue for each number; grey for a negative one."""
     return np.where(clusters[:, None] < 0, to_rgb(NOISE), _PALETTE[clusters % len(_PALETTE)])

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gpuclust.backends.device_arrays import to_host
-from gpuclust.plot.canvas import INK, MARK, axes_for, literal, thinned
+from gpuclust.plot.canvas import INK, MARK, axes_for, cluster_count, literal, thinned
 
 _SCORE_TITLES = {
     "silhouette": "silhouette (higher is better)",
@@ -90,7 +90,7 @@ def k_distance(suggestion: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_ylabel(f"eps at which a row is core (min_samples={suggestion.min_samples})")
     for eps, row in suggestion.table.iterrows():
         is_chosen, count = eps == suggestion.eps, int(row["n_clusters"])
-        text = f"eps={eps:g}: {count:,} cluster{'s' * (count != 1)}, {row['noise_share']:.1%} noise"
+        text = f"eps={eps:g}: {cluster_count(count)}, {row['noise_share']:.1%} noise"
         color, style = (MARK, "--") if is_chosen else ("grey", ":")
         ax.axhline(eps, color=color, linestyle=style, linewidth=1, label=text)
     place = 100 * distances.searchsorted(suggestion.knee, "right") / len(distances)

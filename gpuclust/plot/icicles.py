@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
 from gpuclust.backends.device_arrays import to_host
-from gpuclust.plot.canvas import axes_for, colors_of, thinned
+from gpuclust.plot.canvas import axes_for, cluster_count, colors_of, thinned
 
 _MOST_NAMED = 30
 _GAPS = 0.3  # of the rows, in all
@@ -59,12 +59,14 @@ def condensed_tree(model: Any, *, max_leaves: int = 60, ax: Axes | None = None) 
     ax.set_xticks([middles[branch] for branch in tops], [str(tree.labels[branch]) for branch in tops])
     ax.autoscale_view()
     count = int(labels.max(initial=-1)) + 1
-    remark = f" (the largest {max_leaves:,} of {tree.n_leaves:,} branches)" * (max_leaves < tree.n_leaves)
+    remark = (
+        f" (the largest {max_leaves:,} of {tree.n_leaves:,} branches)" if max_leaves < tree.n_leaves else ""
+    )
     ax.set(
         ylim=(1.03 * tree.deepest, 0),
         xlabel="cluster (widths count rows)",
         ylabel="density, 1 / distance",
-        title=f"{count:,} cluster{'s' * (count != 1)} selected{remark}",
+        title=f"{cluster_count(count)} selected{remark}",
     )
     return ax
 

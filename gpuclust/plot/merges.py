@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gpuclust.backends.device_arrays import to_host
-from gpuclust.plot.canvas import MARK, axes_for, colors_of, literal
+from gpuclust.plot.canvas import MARK, axes_for, cluster_count, colors_of, literal
 
 _ABOVE_CUT = 0.25, 0.25, 0.25
 _MOST_NAMED = 60
@@ -93,7 +93,7 @@ def dendrogram(
         ylim=(0, 1.05 * max(heights.max(), height) or 1),
         xlabel="row" if n_leaves == n_rows else f"the last {n_leaves:,} branches (rows in each)",
         ylabel="height of merge",
-        title=f"{n_clusters:,} cluster{'s' * (n_clusters != 1)} below height {height:.4g}",
+        title=f"{cluster_count(n_clusters)} below height {height:.4g}",
     )
     return ax
 

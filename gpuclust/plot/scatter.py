@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from gpuclust.backends.device_arrays import to_host
 from gpuclust.estimators.labels import checked_labels
 from gpuclust.estimators.tables import Table
-from gpuclust.plot.canvas import axes_for, colors_of, literal, numbered
+from gpuclust.plot.canvas import axes_for, cluster_count, colors_of, literal, numbered
 
 _MOST_DOTS = 20_000  # more rows are counted into pixels
 _PIXELS = 300
@@ -68,7 +68,7 @@ def clusters(X: Any, labels: Any, centers: Any = None, *, ax: Axes | None = None
     if len(names) <= _MOST_NAMED:
         _add_legend(ax, ["noise", *names], sizes)
     noise = f", {sizes[0] / len(rows):.1%} noise" if sizes[0] else ""
-    title = f"{len(names):,} cluster{'s' * (len(names) != 1)}{noise}"
+    title = f"{cluster_count(len(names))}{noise}"
     ax.set(xlabel=view.titles[0], ylabel=view.titles[1], title=title)
     if rows.shape[1] == 1:
         ax.set_yticks([])
