@@ -1,13 +1,17 @@
 """Device arrays come in through DLPack, with no trip to the host."""
 
 import sys
+import time
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import gpuclust
+from gpuclust.backends import device_arrays, select
 from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_device, to_host
-from tests.emulator import Card
+from tests.emulator import Card, streams
 
 pytestmark = pytest.mark.no_launch
 
@@ -77,6 +81,56 @@ def test_arrays_stay_on_their_device_until_moved(emulator, cupy):
     assert cuda_ordinal(on_first) == 0
     assert emulator.log.bytes_to_host == 0
     np.testing.assert_array_equal(to_host(on_first), to_host(on_second).T)
+
+
+@pytest.mark.emulated
+def test_arrays_on_the_second_gpu_need_no_context_on_the_first(emulator, cupy):
+    emulator.cards[:] = [Card(refusal=46), Card()]
+    array = to_device(TABLE, 1)
+    for move in (as_device_table, to_host, lambda given: to_device(given, 1)):
+        emulator.selection.ordinal = 0  # as in a new thread
+        np.testing.assert_array_equal(to_host(move(Foreign(array))), TABLE)
+
+
+@pytest.mark.emulated
+def test_borrowed_memory_has_been_read_when_a_call_returns(cupy):
+    array = cupy.asarray(TABLE, np.float32)
+    gpuclust.pairwise_distances(array)
+    assert streams.may_be_in_use(array.data.mem)  # CuPy's arrays share our stream
+    gpuclust.pairwise_distances(Foreign(array))
+    assert not streams.may_be_in_use(array.data.mem)
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f8"])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.ravel])
+def test_a_large_array_is_uploaded_without_a_pinned_copy(gpu, launches, request, monkeypatch, dtype, layout):
+    monkeypatch.setattr(device_arrays, "_MOST_STAGED_BYTES", 1000)
+    host = layout(np.arange(1505).reshape(-1, 5).astype(dtype))
+    for copy in (select.open_backend(gpu).upload(host), to_device(host, 0)):
+        assert copy.flags.c_contiguous
+        np.testing.assert_array_equal(copy.get(), host)
+    if launches.bytes_to_device is not None:
+        assert not request.getfixturevalue("emulator").pooled_pins
+
+
+def test_a_pass_that_ends_early_leaves_nothing_to_overwrite_the_next(gpu, monkeypatch):
+    from gpuclust.backends.cuda import feed
+
+    convert, table = feed._convert, np.arange(6.0).reshape(6, 1)
+
+    def slow_on_the_third_row(target, rows):
+        time.sleep(0.2 * (rows[0, 0] == 2))
+        convert(target, rows)
+
+    monkeypatch.setattr(feed, "_convert", slow_on_the_third_row)
+    monkeypatch.setattr(feed, "thread_count", lambda: 2)
+    spans = [(row, row + 1) for row in range(6)]
+    with closing(feed.PinnedFeed(lambda start, stop: table[start:stop], (1, 1), table.dtype, 3)) as opened:
+        next(opened.blocks(spans))
+        blocks = opened.blocks(spans[3:])
+        first = next(blocks).item()
+        time.sleep(0.3)
+        assert [first, *(block.item() for block in blocks)] == [3, 4, 5]
 
 
 @pytest.mark.emulated

@@ -92,6 +92,15 @@ def test_misaligned_vector_access(cupy, vector, to, source):
         copy(1, 1, out, values, to, source)
 
 
+def test_a_restricted_argument_changed_through_another(cupy, tmp_path):
+    source = tmp_path / "alias.cu"
+    source.write_text("__global__ void add_one(int* out, const int* __restrict__ in) { *out = *in + 1; }")
+    add_one, values = load(source, "add_one"), cupy.zeros(2, np.int32)
+    add_one(1, 1, values, values[1:])
+    with pytest.raises(KernelError, match="`__restrict__` argument 1 is aliased and changes"):
+        add_one(1, 1, values, values)
+
+
 def test_divergent_barrier(cupy):
     faulty("return_before_barrier")(1, 64, 64)
     with pytest.raises(KernelError, match=r"divergent barrier at faults\.cu:\d+: only 40 of 64"):

@@ -129,6 +129,7 @@ def test_log_and_memory_accounts(emulator, cupy):
     del values
     assert cupy.cuda.runtime.memGetInfo() == (1000, 1000)
     log = emulator.log
+    assert emulator.pooled_pins == {1024}
     assert (log.bytes_to_device, log.bytes_to_host, log.synchronisations, log.peak_bytes) == (800, 80, 1, 800)
 
 

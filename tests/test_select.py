@@ -71,6 +71,18 @@ def test_the_usable_gpu_with_most_free_memory_is_chosen(emulator, monkeypatch):
     assert select.open_backend("cuda:2") is select.open_backend("cuda:2")
 
 
+@pytest.mark.parametrize("refusal", [2, 46], ids=["full", "reserved"])
+def test_a_first_gpu_that_denies_a_context_does_not_block_the_second(emulator, refusal):
+    emulator.cards[:] = [Card(refusal=refusal), Card(total_bytes=GIGABYTE)]
+    with pytest.raises(CUDARuntimeError), CUPY.cuda.Device(1):
+        pass
+    for device in ("auto", "cuda", "cuda:1"):
+        emulator.selection.ordinal = 0  # as in a new thread
+        assert run(device) == "cuda:1"
+    with pytest.raises(DeviceUnavailableError, match="test kernel fails on cuda:0"):
+        run("cuda:0")
+
+
 def test_the_environment_says_what_auto_means(monkeypatch):
     monkeypatch.setenv("GPUCLUST_DEVICE", "cuda")
     assert (run(operations=1), run("cpu")) == ("cuda:0", "cpu")
@@ -151,6 +163,20 @@ def test_running_out_of_memory_restarts_on_the_cpu_with_the_gpu_freed(emulator):
         run("cuda", job=job)
 
 
+def test_a_sort_without_room_for_its_workspace_restarts_on_the_cpu(emulator):
+    emulator.card.free_bytes = 2000
+
+    def job(backend):
+        if backend.name != "cpu":
+            CUPY.argsort(CUPY.arange(100))
+        return backend.name
+
+    with pytest.warns(RuntimeWarning, match="cuda:0 ran out of memory"):
+        assert run(job=job) == "cpu"
+    with pytest.raises(MemoryError, match="bad_alloc"):
+        run("cuda", job=job)
+
+
 @pytest.mark.parametrize("error", [CUDARuntimeError(700), KernelError("bug"), MemoryError(), ValueError()])
 def test_no_other_failure_falls_back(error):
     with pytest.raises(type(error)):
@@ -173,7 +199,8 @@ def test_a_forked_child_does_not_use_its_parents_gpu():
 
 def test_devices_are_described_by_nvml_in_cudas_order(emulator, monkeypatch):
     emulator.cards[:] = [Card("first", total_bytes=100, used_bytes=30), Card("second", total_bytes=200)]
-    monkeypatch.setattr(CUPY.cuda.Device, "use", raising(AssertionError("this creates a context")))
+    for owner, name in ((CUPY.cuda.Device, "use"), (CUPY.cuda.runtime, "setDevice")):
+        monkeypatch.setattr(owner, name, raising(AssertionError("this creates a context")))
     cpu, *cards = select.devices()
     assert cards == [("cuda:0", "first", 100, 70), ("cuda:1", "second", 200, 200)]
     assert cpu.device == "cpu"

@@ -1,16 +1,19 @@
 """Takes in other libraries' device arrays through DLPack, and moves arrays between host and devices."""
 
 import sys
+import weakref
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backends.errors import DeviceUnavailableError
-from gpuclust.backends.gpus import import_cupy
+from gpuclust.backends.gpus import import_cupy, using
 from gpuclust.backends.protocol import Array
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 _VECTOR_BYTES = 16  # the kernels' widest load
+_MOST_STAGED_BYTES = 2**24
 
 
 def cuda_ordinal(obj: object) -> int | None:
@@ -31,7 +34,7 @@ def as_device_table(obj: Any) -> Array:
     array = _as_cupy(obj)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: pass the real and imaginary parts as separate columns.")
-    with array.device:
+    with using(array.device.id):
         table = array.astype(np.float32 if array.dtype == np.float32 else np.float64, order="C", copy=False)
         return table.copy() if table.data.ptr % _VECTOR_BYTES else table
 
@@ -46,24 +49,41 @@ def to_host(obj: Any) -> np.ndarray:
         array = _as_cupy(obj)
     except DeviceUnavailableError:
         return np.asarray(obj)
-    with array.device:
+    with using(array.device.id):
         return array.get()
+
+
+def upload(array: np.ndarray) -> Array:
+    """A C-contiguous copy on the current GPU.
+
+    `cupy.asarray` copies the whole array into pinned memory, rounded up to a power of two, and its pool keeps
+    that for the life of the process. So a large array goes directly, a block at a time.
+    """
+    cupy = import_cupy()
+    if array.nbytes <= _MOST_STAGED_BYTES:
+        return cupy.asarray(array, order="C")
+    copy = cupy.empty(array.shape, array.dtype.newbyteorder("="))
+    step = max(1, _MOST_STAGED_BYTES * len(array) // array.nbytes)
+    for start in range(0, len(array), step):
+        copy[start : start + step].set(np.ascontiguousarray(array[start : start + step], copy.dtype))
+    cupy.cuda.get_current_stream().synchronize()  # if the caller's memory is pinned, it is still being read
+    return copy
 
 
 def to_device(array: Any, ordinal: int) -> Array:
     """A host or device array as a C-contiguous CuPy array on a GPU, copied only if it has to be."""
     cupy = import_cupy()
     if cuda_ordinal(array) is None:
-        with cupy.cuda.Device(ordinal):
-            return cupy.asarray(to_host(array), order="C")
+        with using(ordinal):
+            return upload(to_host(array))
     array = _as_cupy(array)
-    with array.device:
+    with using(array.device.id):
         array = array.astype(array.dtype, order="C", copy=False)
         if array.device.id == ordinal:
             return array
         # Each device has streams of its own, which do not wait for each other.
         cupy.cuda.get_current_stream().synchronize()
-    with cupy.cuda.Device(ordinal):
+    with using(ordinal):
         copy = array.copy()
         cupy.cuda.get_current_stream().synchronize()
         return copy
@@ -73,7 +93,20 @@ def _as_cupy(obj: Any) -> Array:
     cupy = import_cupy()
     if isinstance(obj, cupy.ndarray):
         return obj
-    return cupy.from_dlpack(_plain_tensor(obj) if _is_tensor(obj) else obj)
+    with using(obj.__dlpack_device__()[1]):
+        array = cupy.from_dlpack(_plain_tensor(obj) if _is_tensor(obj) else obj)
+        weakref.finalize(array, _return_memory, array.data, cupy.cuda.get_current_stream()).atexit = False
+    return array
+
+
+def _return_memory(memory: Any, stream: Any) -> None:
+    """Hold borrowed memory until our kernels have read it.
+
+    DLPack makes our stream wait for its owner's, but not the reverse: on a stream of its own, the owner
+    could overwrite or reuse the memory as soon as the call returns.
+    """
+    with suppress(RuntimeError), using(memory.device_id):  # a kernel's fault is for the next call to report
+        stream.synchronize()
 
 
 def _is_tensor(obj: object) -> bool:

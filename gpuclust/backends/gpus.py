@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 
 from gpuclust.backends import nvml
@@ -59,6 +60,23 @@ def count() -> int:
     return found
 
 
+@contextlib.contextmanager
+def using(ordinal: int) -> Iterator[None]:
+    """Make a GPU this thread's current one for a while.
+
+    Going back to the former one creates a context there. CuPy's `Device` would therefore fail on leaving
+    whenever GPU 0, where every thread starts, is full or reserved by another process.
+    """
+    runtime = import_cupy().cuda.runtime
+    former = runtime.getDevice()
+    runtime.setDevice(ordinal)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(runtime.CUDARuntimeError):
+            runtime.setDevice(former)
+
+
 def describe_all() -> list[nvml.Card]:
     """Each GPU, in CUDA's order."""
     ordinals = range(count())
@@ -89,7 +107,9 @@ def is_out_of_memory(error: BaseException) -> bool:
     cuda = import_cupy().cuda
     if isinstance(error, cuda.runtime.CUDARuntimeError | cuda.driver.CUDADriverError):
         return error.status == 2
-    return isinstance(error, cuda.memory.OutOfMemoryError)
+    # CuPy's sorts, and allocators such as RMM's, pass on only C++'s exception.
+    is_from_cpp = isinstance(error, MemoryError) and "std::bad_alloc" in str(error)
+    return is_from_cpp or isinstance(error, cuda.memory.OutOfMemoryError)
 
 
 def release_memory() -> None:
@@ -108,7 +128,7 @@ def _describe(ordinal: int, cards: dict[nvml.PciAddress, nvml.Card]) -> nvml.Car
     if card is not None and properties["totalGlobalMem"] > 0.75 * card.total_bytes:
         return card
     try:
-        with cuda.Device(ordinal):
+        with using(ordinal):
             free = cuda.runtime.memGetInfo()[0]
     except cuda.runtime.CUDARuntimeError:  # too full for a context, or reserved by another process
         free = 0

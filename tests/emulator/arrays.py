@@ -23,8 +23,9 @@ class ndarray:
     __array_ufunc__ = None
     __hash__ = None
 
-    def __init__(self, values: np.ndarray, allocation: Allocation) -> None:
+    def __init__(self, values: np.ndarray, allocation: Allocation, base: "ndarray | None" = None) -> None:
         self._values = values
+        self._base = base  # as in CuPy, a view keeps its array alive
         self._allocation = allocation
 
     shape = property(lambda self: self._values.shape)
@@ -142,7 +143,7 @@ class ndarray:
         self._values[...] = arr
 
     def _viewing(self, values: np.ndarray) -> "ndarray":
-        return ndarray(values, self._allocation)
+        return ndarray(values, self._allocation, self if self._base is None else self._base)
 
     def _local(self) -> np.ndarray:
         """The values, for an operation that CuPy runs as a kernel on the current device."""
@@ -218,6 +219,7 @@ def asarray(a: Any, dtype: Any = None, order: str | None = None) -> ndarray:
         here = a if a.data.device_id == machine.current().selection.ordinal else a.copy("K")
         return here.astype(a.dtype if dtype is None else dtype, order or "K", copy=False)
     result = _holding(np.asarray(a, dtype), order)
+    streams.stage_in_pinned_memory(result.nbytes)
     machine.current().log.bytes_to_device += result.nbytes
     return result
 
@@ -245,7 +247,10 @@ def dot(a: ndarray, b: ndarray) -> ndarray:
 def argsort(a: ndarray, *, kind: str | None = None) -> ndarray:
     if _on_device(a).ndim != 1 or a.dtype.kind not in "iu" or kind not in (None, "stable"):
         raise TypeError("the stand-in for CuPy sorts only vectors of integers, and stably")
-    return _holding(np.argsort(a._local(), kind="stable"), "C")
+    order = _holding(np.argsort(a._local(), kind="stable"), "C")
+    if a.nbytes + order.nbytes > machine.current().card.free_bytes:
+        raise MemoryError("std::bad_alloc")  # Thrust's workspace fails outside CuPy's own class of error
+    return order
 
 
 def cumsum(a: ndarray, *, dtype: Any = None) -> ndarray:
@@ -264,7 +269,7 @@ def from_dlpack(array: Any) -> ndarray:
         raise TypeError("CPU arrays cannot be directly imported to CuPy. Use `cupy.array` instead.")
     with Device(ordinal):
         exported = array.__dlpack__(stream=1).array
-    return exported.view()
+    return ndarray(exported._values, exported._allocation)
 
 
 def _on_device(array: Any) -> ndarray:

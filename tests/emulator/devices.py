@@ -31,6 +31,13 @@ def getDevice() -> int:
     return _started().selection.ordinal
 
 
+def setDevice(device: int) -> None:
+    """Since CUDA 12 this creates the device's context at once."""
+    if refusal := _card(device).refusal:
+        raise CUDARuntimeError(refusal)
+    machine.current().selection.ordinal = device
+
+
 def deviceSynchronize() -> None:
     _started().log.synchronisations += 1
 
@@ -73,8 +80,7 @@ class Device:
         Device(self._outer.pop()).use()
 
     def use(self) -> "Device":
-        _card(self.id)
-        machine.current().selection.ordinal = self.id
+        setDevice(self.id)
         return self
 
     def synchronize(self) -> None:

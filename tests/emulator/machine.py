@@ -19,6 +19,7 @@ class Card:
     multiprocessors: int = 2
     total_bytes: int = 8 << 30
     used_bytes: int = 0
+    refusal: int = 0  # if set, the status with which it denies a context, as a full or reserved card does
 
     @property
     def free_bytes(self) -> int:
@@ -48,6 +49,7 @@ class Machine:
         self.selection = _Selection()
         self.launch_count = self.overlapped_launches = self.pool_releases = 0
         self.clocks: dict[object, dict[object, int]] = defaultdict(dict)  # see `streams`
+        self.pooled_pins: set[int] = set()  # the sizes of the pinned blocks that CuPy keeps for reuse
         self.copies: list = []  # on other streams, and not yet waited for by the host
 
     @property

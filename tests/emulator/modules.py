@@ -1,12 +1,14 @@
 """Stand-ins for CuPy's `RawModule` and `RawKernel`, which run the source on the host."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cuda.source import find_declarations
 from tests.emulator import build, machine, streams
 from tests.emulator.arrays import ndarray
 from tests.emulator.errors import CUDADriverError, KernelError
@@ -38,6 +40,7 @@ class RawKernel:
     def __init__(self, code: str, name: str) -> None:
         self.name = name
         self._card = machine.current().card
+        self._restricted = _restricted_positions(code, name.partition("<")[0])
         major, minor = self._card.compute_capability
         self._library = build.load_kernel(code, name, 100 * major + 10 * minor)._handle
         self.shared_size_bytes = build.runtime().static_shared_bytes(self._library)
@@ -67,6 +70,7 @@ class RawKernel:
             streams.use_on_main(array.data.mem)
         streams.count_overlap()
         host.log.record_launch(self.name)
+        aliased = {position: arrays[position]._values.tobytes() for position in self._aliased(arrays)}
         sizes = (ctypes.c_uint * 6)(*grid, *block)
         runtime = build.runtime()
         if failure := runtime.launch(
@@ -78,6 +82,21 @@ class RawKernel:
         for position, array in arrays.items():
             if not array.data.mem.margins_are_intact():
                 raise KernelError(f"{self.name}: out-of-range write next to argument {position}")
+        # g++ is not told of `__restrict__`. NVRTC is, and may read such memory through an incoherent cache.
+        for position, before in aliased.items():
+            if arrays[position]._values.tobytes() != before:
+                raise KernelError(f"{self.name}: `__restrict__` argument {position} is aliased and changes")
+
+    def _aliased(self, arrays: dict[int, ndarray]) -> set[int]:
+        """The `__restrict__` arguments that share memory with another."""
+        return {
+            position
+            for position in self._restricted & arrays.keys()
+            for other, array in arrays.items()
+            if other != position
+            and array._allocation is arrays[position]._allocation
+            and np.may_share_memory(array._values, arrays[position]._values)
+        }
 
     def _check_limits(self, grid: tuple[int, ...], block: tuple[int, ...], shared_mem: int) -> None:
         sizes = zip(grid + block, _LARGEST_GRID + _LARGEST_BLOCK, strict=True)
@@ -85,6 +104,12 @@ class RawKernel:
             raise KernelError(f"{self.name}: launch limit: grid {grid}, block {block}")
         if not 0 <= shared_mem <= self._dynamic_limit:
             raise KernelError(f"{self.name}: launch limit: {shared_mem} bytes of dynamic shared memory")
+
+
+@functools.cache
+def _restricted_positions(code: str, name: str) -> frozenset[int]:
+    parameters = find_declarations(code)[name].parameters
+    return frozenset(position for position, text in enumerate(parameters) if "__restrict__" in text)
 
 
 def _three_sizes(sizes: tuple) -> tuple[int, ...]:

@@ -33,7 +33,7 @@ CUPY = _module(
         _module(
             "cupy.cuda.runtime",
             *(devices.getDevice, devices.getDeviceCount, devices.getDeviceProperties),
-            *(devices.deviceSynchronize, devices.memGetInfo),
+            *(devices.setDevice, devices.deviceSynchronize, devices.memGetInfo),
             errors.CUDARuntimeError,
         ),
     ),

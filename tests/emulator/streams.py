@@ -39,7 +39,12 @@ def alloc_pinned_memory(size: int) -> PinnedMemoryPointer:
 
 class PinnedMemoryPool:
     def free_all_blocks(self) -> None:
-        pass
+        machine.current().pooled_pins.clear()
+
+
+def stage_in_pinned_memory(size: int) -> None:
+    """`cupy.asarray` copies through a pinned block of the next power of two, which its pool then keeps."""
+    machine.current().pooled_pins.add(1 << (max(size, 512) - 1).bit_length())
 
 
 def get_default_pinned_memory_pool() -> PinnedMemoryPool:
@@ -91,6 +96,11 @@ def use_on_main(allocation: Any) -> None:
     if (copy := allocation.last_copy) and clock.get(copy[0], 0) < copy[1]:
         raise KernelError("missing wait: an array is used while another stream may still be copying to it")
     allocation.last_use = clock[_MAIN] = clock.get(_MAIN, 0) + 1
+
+
+def may_be_in_use(allocation: Any) -> bool:
+    """Whether the host has yet to wait for the main stream's last use of this memory."""
+    return machine.current().clocks["host"].get(_MAIN, 0) < allocation.last_use
 
 
 def wait_for_main() -> None:

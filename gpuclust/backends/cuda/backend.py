@@ -16,6 +16,8 @@ from gpuclust.backends.cuda.overlay_silhouette import overlay_silhouettes
 from gpuclust.backends.cuda.prototypes import CudaBallot, prototype_costs
 from gpuclust.backends.cuda.search import open_search
 from gpuclust.backends.cuda.seeding import CudaSeeding
+from gpuclust.backends.device_arrays import upload
+from gpuclust.backends.gpus import using
 from gpuclust.backends.protocol import Array
 from gpuclust.backends.ranking import largest_on_host
 
@@ -33,7 +35,7 @@ class CudaBackend:
         return self
 
     def activate(self) -> AbstractContextManager[object]:
-        return cupy.cuda.Device(self.ordinal)
+        return using(self.ordinal)
 
     def free_bytes(self) -> int:
         pool = cupy.get_default_memory_pool()
@@ -44,7 +46,7 @@ class CudaBackend:
         return min(max(free, 0), memory_limit())
 
     def upload(self, array: np.ndarray) -> Array:
-        return cupy.asarray(array, order="C")
+        return upload(array)
 
     def download(self, array: Array) -> np.ndarray:
         return array.get()

@@ -63,6 +63,7 @@ class PinnedFeed:
         cupy.get_default_pinned_memory_pool().free_all_blocks()
 
     def _fill(self, buffer: _Buffer, rows: np.ndarray) -> None:
+        futures.wait(buffer.filling)  # left by a pass that ended early
         buffer.sent.synchronize()
         buffer.count, target = len(rows), buffer.on_host[: len(rows)]
         n_parts = max(1, min(self._n_threads, target.nbytes // _LEAST_BYTES_A_THREAD))

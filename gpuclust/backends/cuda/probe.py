@@ -4,13 +4,14 @@ import cupy
 import numpy as np
 
 from gpuclust.backends.cuda.launch import Kernel
+from gpuclust.backends.gpus import using
 
 PROBE = Kernel("probe.cu", "probe")
 
 
 def probe(ordinal: int) -> None:
     """Raise unless a kernel compiles, runs and gives the right answer on this device."""
-    with cupy.cuda.Device(ordinal):
+    with using(ordinal):
         out = cupy.empty(32, np.int32)
         PROBE(1, 32, out, 7)
         if not np.array_equal(out.get(), np.arange(7, 39)):
