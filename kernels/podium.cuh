@@ -10,11 +10,19 @@
 constexpr int INDEX_MASK = 15;
 constexpr int NO_KEY = 0x7b800000;  // 2^120
 
+// An instruction holds one constant, and the compiler would load a constant mask afresh for nearly every key. Blocks
+// are one-dimensional, so threadIdx.y is a zero that it cannot see, and the mask stays in a register.
 __device__ __forceinline__ int make_key(float score, int index) {
-    return (__float_as_int(score) & ~INDEX_MASK) | index;
+    return (__float_as_int(score) & ((int)threadIdx.y + ~INDEX_MASK)) | index;
 }
 
 __device__ __forceinline__ float key_score(int key) { return __int_as_float(max(key, 0)); }
+
+__device__ __forceinline__ int least_of(int a, int b, int c) { return min(min(a, b), c); }
+
+__device__ __forceinline__ int middle_of(const int (&keys)[3], int least) {
+    return keys[0] ^ keys[1] ^ keys[2] ^ least ^ max(max(keys[0], keys[1]), keys[2]);
+}
 
 struct Report {
     int key, label, others;
@@ -24,18 +32,24 @@ struct Report {
 struct Leaders {
     int best = NO_KEY, second = NO_KEY, group = 0;
 
-    // Takes a group's N scores, given by score(index), two at a time, which suits a three-way minimum.
+    // Takes a group's N scores, given by score(index). With the best so far they fill a 3 x 3 square. Its two least
+    // keys differ in row or in column, so the second is the middle one of the rows' minima or of the columns'. That
+    // takes 14 instructions where there is a three-way minimum, against 20 for two keys at a time.
     template <int N, class Score>
     __device__ __forceinline__ void take(int from_group, Score score) {
-        static_assert(N % 2 == 0 && N <= INDEX_MASK + 1, "the index must fit");
-        const int before = best;
+        static_assert(N == 8, "the keys must fill the square");
+        int keys[N + 1], rows[3], columns[3];
 #pragma unroll
-        for (int index = 0; index < N; index += 2) {
-            const int a = make_key(score(index), index), b = make_key(score(index + 1), index + 1);
-            second = min(min(second, max(a, b)), max(best, min(a, b)));
-            best = min(best, min(a, b));
+        for (int index = 0; index < N; ++index) keys[index] = make_key(score(index), index);
+        keys[N] = best;
+#pragma unroll
+        for (int i = 0; i < 3; ++i) {
+            rows[i] = least_of(keys[3 * i], keys[3 * i + 1], keys[3 * i + 2]);
+            columns[i] = least_of(keys[i], keys[i + 3], keys[i + 6]);
         }
-        if (best != before) group = from_group;
+        best = least_of(rows[0], rows[1], rows[2]);
+        second = least_of(second, middle_of(rows, best), middle_of(columns, best));
+        if (best != keys[N]) group = from_group;
     }
 
     __device__ __forceinline__ int index() const { return best & INDEX_MASK; }
