@@ -6,15 +6,18 @@
 // zoomed root of the limit plus X's stray, and b is Y's stray. That is
 //     X.Y - (|Y|^2 - b^2) / 2 + a b >= (|X|^2 - a^2) / 2.
 // As in assign_half.cu, truncation and the float32 lengths move such a sum by under g (|X| + |Y|)^2 / 2, which is at most
-// g (|X|^2 + |Y|^2), with g = 4 (d + 64) u. Taking 3 g off each squared length covers it, and adding g to a and b
-// covers their terms and the reference distance's own rounding. An overflow gives an infinity or NaN that lets the
-// pair pass. No term involves a third row, so an outlier costs only its own pairs.
+// g (|X|^2 + |Y|^2), with g = 4 (d + 64) u. Taking 3 g off each squared length covers it. The sum starts from the terms
+// in a and b, so they add under g (a b + b^2 / 2) to its error. Raising a and b by the fraction g gains twice that, and
+// the rest covers the reference distance's own rounding. An overflow gives an infinity or NaN that lets the pair pass.
+// No term involves a third row, so an outlier costs only its own pairs.
 //
 // Ownership. A block takes a tile of 128 queries through STRIP tiles of 128 rows, and a warp 64 x 64 of each. Rows are
-// packed in an order that gives a lane 16 neighbouring bits for each of its eight queries.
+// packed in an order that gives a lane 16 neighbouring bits for each of its eight queries, and queries so that one
+// 16-byte load gives a first operand as it is.
 //
 // Synchronisation. Chunks arrive by asynchronous copies in three stages. One barrier a chunk both publishes the copy
-// just awaited and frees the stage about to be refilled.
+// just awaited and frees the stage about to be refilled. Queries of up to three chunks come with the first tile only,
+// chunk c to stage c, and are never overwritten.
 #include "cooperate.cuh"
 #include "halves.cuh"
 #include "keys.cuh"
@@ -29,7 +32,8 @@ struct alignas(8) Terms {
 };
 
 // Copies a tile of listed rows a block, as [chunk][slot][pack], repeating the last to fill it. Queries come with
-// `limits`. Terms go by slot, and groups in list order.
+// `limits`, and two of them eight slots apart interleave their words: the first step's take the earlier slot, and the
+// second step's the later. Terms go by slot, and groups in list order.
 __global__ void __launch_bounds__(THREADS)
 pack_half_tiles(const unsigned short* __restrict__ halves, const float* __restrict__ summaries, int width,
                 const double* __restrict__ center_frame, const int* __restrict__ list, int count,
@@ -42,11 +46,20 @@ pack_half_tiles(const unsigned short* __restrict__ halves, const float* __restri
         return listed(limits ? slot : slot - in_warp + in_warp % 8 / 2 * LANE_BITS + in_warp / 8 * 2 + slot % 2);
     };
     Halves* tile = reinterpret_cast<Halves*>(packed) + offset(blockIdx.x, chunks) * TILE_PACKS;
-    for (int slot = threadIdx.x / ROW_PACKS; slot < TILE; slot += THREADS / ROW_PACKS) {
-        const int row = in_slot(slot);
-        for (int pack = threadIdx.x % ROW_PACKS; pack < chunks * ROW_PACKS; pack += ROW_PACKS)
-            tile[pack / ROW_PACKS * TILE_PACKS + slot * ROW_PACKS + pack % ROW_PACKS] =
-                pack < packs ? reinterpret_cast<const Halves*>(halves)[offset(row, packs) + pack] : Halves{};
+    for (int pair = threadIdx.x / ROW_PACKS; pair < TILE / 2; pair += THREADS / ROW_PACKS) {
+        const int slot = pair / 8 * 16 + pair % 8, upper_row = in_slot(slot), lower_row = in_slot(slot + 8);
+        for (int pack = threadIdx.x % ROW_PACKS; pack < chunks * ROW_PACKS; pack += ROW_PACKS) {
+            const auto read = [&](int row) {
+                return pack < packs ? reinterpret_cast<const Halves*>(halves)[offset(row, packs) + pack] : Halves{};
+            };
+            const Halves upper = read(upper_row), lower = read(lower_row);
+            const auto operand = [&](int word) {
+                return Halves{{upper.at[word], lower.at[word], upper.at[word + 1], lower.at[word + 1]}};
+            };
+            Halves* place = tile + pack / ROW_PACKS * TILE_PACKS + slot * ROW_PACKS + pack % ROW_PACKS;
+            place[0] = limits ? operand(0) : upper;
+            place[8 * ROW_PACKS] = limits ? operand(2) : lower;
+        }
     }
 
     const int row = in_slot(threadIdx.x);
@@ -76,10 +89,9 @@ __device__ __forceinline__ void multiply_chunk(Sums& sums, const Halves* queries
     for (int t = 0; t < LANE_BITS / 2; ++t) held[t] = rows[t * WARP + lane_in_warp()];
 #pragma unroll
     for (int m = 0; m < LANE_QUERIES / 2; ++m) {
-        const Halves upper = queries[2 * m * WARP + lane_in_warp()], lower = queries[(2 * m + 1) * WARP + lane_in_warp()];
 #pragma unroll
         for (int step = 0; step < STEPS; ++step) {
-            const Halves band = {{upper.at[2 * step], lower.at[2 * step], upper.at[2 * step + 1], lower.at[2 * step + 1]}};
+            const Halves band = queries[(m * STEPS + step) * WARP + lane_in_warp()];
 #pragma unroll
             for (int t = 0; t < LANE_BITS / 2; ++t) multiply_halves(sums[m][t], band, held[t], step);
         }
@@ -100,6 +112,7 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
     const int first_bit = row_side + lane_in_warp() % 4 * LANE_BITS;
     const auto slot = [&](int bit) { return row_side + bit / 2 * 8 + lane_in_warp() % 4 * 2 + bit % 2; };
 
+    const bool queries_stay = chunks <= STAGES;
     int next_tile = first_tile, next_chunk = 0;
     const auto request = [&](Stage& stage) {
         if (next_tile < end_tile) {
@@ -108,22 +121,22 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
             };
 #pragma unroll
             for (int pack = 0; pack < TILE_PACKS; pack += THREADS) {
-                copy_async_16(stage.queries + pack + threadIdx.x, source(queries, blockIdx.y) + pack);
+                if (!queries_stay || next_tile == first_tile)
+                    copy_async_16(stage.queries + pack + threadIdx.x, source(queries, blockIdx.y) + pack);
                 copy_async_16(stage.rows + pack + threadIdx.x, source(rows, next_tile) + pack);
             }
-            if (threadIdx.x < TILE / 2)
+            if (next_chunk == 0 && threadIdx.x < TILE / 2)
                 copy_async_16(stage.terms + 2 * threadIdx.x, row_terms + 2 * offset(next_tile, TILE) + 4 * threadIdx.x);
             if (++next_chunk == chunks) next_chunk = 0, ++next_tile;
         }
         copy_async_commit();
     };
     int stage = STAGES - 1;
-    const auto next_stage = [&]() -> const Stage& {
+    const auto next_stage = [&] {
         copy_async_wait<STAGES - 2>();
         __syncthreads();
         request(stages[stage]);
         stage = stage + 1 == STAGES ? 0 : stage + 1;
-        return stages[stage];
     };
 #pragma unroll 1
     for (int early = 0; early < STAGES - 1; ++early) request(stages[early]);
@@ -137,25 +150,28 @@ filter_half(const unsigned short* __restrict__ queries, const float* __restrict_
         const bool has_pairs = blockIdx.y * TILE + query_side < query_count && tile * TILE + row_side < row_count;
         Sums sums;
         const auto sum = [&](int i, int bit) -> float& { return sums[i / 2][bit / 2][i % 2 * 2 + bit % 2]; };
+        next_stage();
+#pragma unroll
+        for (int bit = 0; bit < LANE_BITS; ++bit) {
+            const Terms terms = stages[stage].terms[slot(bit)];
+#pragma unroll
+            for (int i = 0; i < LANE_QUERIES; ++i) sum(i, bit) = fmaf(own[i].reach, terms.reach, -terms.level);
+        }
 #pragma unroll 1
         for (int chunk = 0; chunk < chunks; ++chunk) {
-            const Stage& ready = next_stage();
-            if (chunk == 0) {
-#pragma unroll
-                for (int at = 0; at < LANE_BITS * LANE_QUERIES; ++at)
-                    sum(at % LANE_QUERIES, at / LANE_QUERIES) = -ready.terms[slot(at / LANE_QUERIES)].level;
-            }
-            if (has_pairs) multiply_chunk(sums, ready.queries + query_side * ROW_PACKS, ready.rows + row_side * ROW_PACKS);
+            if (chunk > 0) next_stage();
+            if (has_pairs)
+                multiply_chunk(sums, stages[queries_stay ? chunk : stage].queries + query_side * ROW_PACKS,
+                               stages[stage].rows + row_side * ROW_PACKS);
         }
         if (!has_pairs) continue;
 
         unsigned bits[LANE_QUERIES] = {};
 #pragma unroll
         for (int bit = 0; bit < LANE_BITS; ++bit) {
-            const float reach = stages[stage].terms[slot(bit)].reach;
 #pragma unroll
             for (int i = 0; i < LANE_QUERIES; ++i)
-                if (!(fmaf(own[i].reach, reach, sum(i, bit)) < own[i].level)) bits[i] |= 1u << bit;
+                if (!(sum(i, bit) < own[i].level)) bits[i] |= 1u << bit;
         }
         if (row_groups) {
             Pack<int, 4> groups[LANE_BITS / 4];

@@ -111,6 +111,21 @@ def test_long_lines_of_the_mask(cuda):
     assert_array_equal(found.rows.get(), oracles.brute_nearest(oracles.brute_keys(queries, X, EUCLIDEAN), 5))
 
 
+@pytest.mark.parametrize("width", [32, 33, 96, 97])
+def test_the_half_filter_passes_near_pairs_and_few_others(cuda, gpu_backend, cupy, width):
+    """Over several tiles of rows. Queries of up to three chunks stay in shared memory, and others do not."""
+    X = cloud(300, width, np.float32)
+    keys = oracles.brute_keys(X[:140], X, EUCLIDEAN)
+    limits = np.median(keys, axis=1)
+    rows = rows_for(gpu_backend, X, EUCLIDEAN)
+    half = cuda.filters.HalfFilter(rows, rows, cuda.filters.Frame.of(rows))
+    listed, mask = cupy.asarray(np.arange(300, dtype=np.int32)), cupy.zeros((256, 6), np.uint64)
+    half.write_mask(half.pack(listed[:140], cupy.asarray(limits), None), half.pack(listed, None, None), mask)
+    passed = np.unpackbits(mask.get().view(np.uint8), axis=1, bitorder="little")[:140, :300]
+    assert passed[keys <= limits[:, None]].all()
+    assert not passed[keys > 1.01 * limits[:, None]].any()
+
+
 @pytest.mark.usefixtures("dropped")
 def test_a_shell_just_inside_and_outside_the_radius(cuda):
     """Only the centre is core, so each label shows one pair. At this distance rounding the rows errs most."""
