@@ -32,35 +32,60 @@ __device__ __forceinline__ void close_cluster(Real sum, int first, int last, int
     else within[row] = first == last ? SINGLETON : (double)(sum / (last - first));
 }
 
-// Summarises line `lane` of the sheet, which is a row of it or, if transposed, a column.
+constexpr int GROUP = 4;
+
+// Neighbouring distances along one line of the sheet, which is a row of it or, if transposed, a column.
 template <class Real>
-__device__ __forceinline__ void summarise(const Sheet<Real, SIDE, SIDE>& sheet, bool transposed, int lane, int row,
-                                          int segment, unsigned long long ends, Real* summary, double* within) {
-    constexpr int GROUP = 4, RUN = 16 / sizeof(Real);
-    Real sum = 0, nearest = infinity<Real>();
-    int opened = -1;
-#pragma unroll 4
-    for (int start = 0; start < SIDE; start += GROUP) {
-        Real group[GROUP];
+struct Group {
+    Real at[GROUP];
+
+    __device__ __forceinline__ Group(const Sheet<Real, SIDE, SIDE>& sheet, bool transposed, int lane, int start) {
+        constexpr int RUN = 16 / sizeof(Real);
         if (transposed) {
 #pragma unroll
-            for (int n = 0; n < GROUP; ++n) group[n] = sheet.at[start + n][lane];
+            for (int n = 0; n < GROUP; ++n) at[n] = sheet.at[start + n][lane];
         } else {
 #pragma unroll
             for (int run = 0; run < GROUP; run += RUN) {
                 const auto pack = load_pack<RUN>(&sheet.at[lane][start + run]);
 #pragma unroll
-                for (int n = 0; n < RUN; ++n) group[run + n] = pack.at[n];
+                for (int n = 0; n < RUN; ++n) at[run + n] = pack.at[n];
             }
         }
+    }
+
+    __device__ __forceinline__ Real sum() const { return (at[0] + at[1]) + (at[2] + at[3]); }
+};
+
+template <bool TRANSPOSED, class Real>
+__device__ __forceinline__ Real line_sum(const Sheet<Real, SIDE, SIDE>& sheet, int lane) {
+    Real sum = 0;
+#pragma unroll
+    for (int start = 0; start < SIDE; start += GROUP) sum += Group<Real>(sheet, TRANSPOSED, lane, start).sum();
+    return sum;
+}
+
+// Summarises line `lane` of the sheet. Most segments lie inside one cluster, and take a path without branches.
+template <class Real>
+__device__ __forceinline__ void summarise(const Sheet<Real, SIDE, SIDE>& sheet, bool transposed, int lane, int row,
+                                          int segment, unsigned long long ends, Real* summary, double* within) {
+    if (ends == 0) {
+        summary[HEAD * SIDE + lane] = transposed ? line_sum<true>(sheet, lane) : line_sum<false>(sheet, lane);
+        return;
+    }
+    Real sum = 0, nearest = infinity<Real>();
+    int opened = -1;
+#pragma unroll 4
+    for (int start = 0; start < SIDE; start += GROUP) {
+        const Group<Real> group(sheet, transposed, lane, start);
         const unsigned group_ends = (unsigned)(ends >> start) % (1 << GROUP);
         if (group_ends == 0) {
-            sum += (group[0] + group[1]) + (group[2] + group[3]);
+            sum += group.sum();
             continue;
         }
 #pragma unroll 1
         for (int n = 0; n < GROUP; ++n) {
-            sum += n == 0 ? group[0] : n == 1 ? group[1] : n == 2 ? group[2] : group[3];
+            sum += n == 0 ? group.at[0] : n == 1 ? group.at[1] : n == 2 ? group.at[2] : group.at[3];
             if ((group_ends >> n & 1) == 0) continue;
             const int last = segment * SIDE + start + n;
             if (opened < 0) summary[HEAD * SIDE + lane] = sum;
@@ -69,12 +94,8 @@ __device__ __forceinline__ void summarise(const Sheet<Real, SIDE, SIDE>& sheet, 
             sum = 0;
         }
     }
-    if (ends == 0) {
-        summary[HEAD * SIDE + lane] = sum;
-    } else {
-        summary[NEAREST * SIDE + lane] = nearest;
-        summary[TAIL * SIDE + lane] = sum;
-    }
+    summary[NEAREST * SIDE + lane] = nearest;
+    summary[TAIL * SIDE + lane] = sum;
 }
 
 // One panel: blockIdx.y counts segments from `x_first`, and blockIdx.x from `y_first`. On the diagonal, where those
