@@ -213,6 +213,13 @@ def test_bad_input(arguments, message):
         linkage(*arguments, device="cpu")
 
 
+def test_condensed_distances_in_dask_are_refused():
+    condensed = pytest.importorskip("dask.array").from_array(pdist(normal(5, 2)))
+    for given in (condensed, condensed[condensed > 0]):  # the second has an unknown length
+        with pytest.raises(TypeError, match="needs the data on one machine"):
+            linkage(given)
+
+
 def test_a_linkage_of_the_cpu_still_needs_the_gpu_that_was_asked_for():
     with pytest.raises(RuntimeError, match=r"cuda|GPU|CuPy"):
         linkage(normal(5, 2), "centroid", device="cuda:99")

@@ -1,4 +1,4 @@
-"""The rare options that scikit-learn computes for us: sparse input, and callable or exotic metrics."""
+"""The rare options that scikit-learn or SciPy computes: sparse input, exotic metrics, optimal ordering."""
 
 from typing import Any
 
@@ -57,6 +57,22 @@ def call_method(estimator: Any, namesake: str, method: str, X: Any, **options: A
         {name: value for name, value in vars(twin).items() if name not in kept}, device_="cpu"
     )
     return estimator
+
+
+def condensed_distances(rows: Any, metric: Any, options: dict[str, Any]) -> np.ndarray:
+    """SciPy's `pdist`. The tree over them is still built on any device."""
+    from scipy.spatial.distance import pdist
+
+    return pdist(to_host(rows).astype(np.float64, copy=False), metric, **options)
+
+
+def optimally_ordered(tree: np.ndarray, distances: Any) -> np.ndarray:
+    """A linkage matrix with its branches flipped by SciPy. `distances` is square, or one condensed row."""
+    from scipy.cluster.hierarchy import optimal_leaf_ordering
+    from scipy.spatial.distance import squareform
+
+    given = to_host(distances)
+    return optimal_leaf_ordering(tree, given[0] if len(given) == 1 else squareform(given, checks=False))
 
 
 def _require_cpu(device: str) -> None:

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal, to_host
+from gpuclust.backends.device_arrays import as_device_table, cuda_ordinal
+from gpuclust.backends.partitioned.dask_rows import is_dask
 from gpuclust.backends.protocol import Array, Metric
+from gpuclust.estimators import handoff
 from gpuclust.estimators.cuts import cut_tree
+from gpuclust.estimators.dask_input import refusal
 from gpuclust.estimators.dendrograms import (
     CENTROID_METHODS,
     METHODS,
@@ -72,6 +75,8 @@ def linkage(
     """
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"Invalid method: {method}. Use one of {', '.join(map(repr, METHODS))}.")
+    if is_dask(y):
+        raise refusal("y")
     if not hasattr(y, "shape"):
         y = np.asarray(y)
     if len(y.shape) not in (1, 2):
@@ -116,17 +121,11 @@ def _measurable(
         f"With metric={metric!r}, all distances are stored, so linkage on {n_rows:,} rows",
         "'single' linkage with a built-in metric would fit, and so would 'ward', 'centroid' and 'median'.",
     )
-    from scipy.spatial.distance import pdist
-
-    distances = pdist(to_host(table.values).astype(np.float64, copy=False), metric, **options)
+    distances = handoff.condensed_distances(table.values, metric, options)
     return Table(distances[None], None, f"y's {getattr(metric, '__name__', metric)} distances"), None
 
 
 def _optimally_ordered(matrix: np.ndarray, table: Table, metric: Metric | None, device: str) -> np.ndarray:
-    from scipy.cluster.hierarchy import optimal_leaf_ordering
-    from scipy.spatial.distance import squareform
-
     require_host_room(32 * len(matrix) ** 2, "Optimal ordering", "The tree itself is the same without it.")
-    distances = to_host(table.values if metric is None else distance_matrix(table, None, metric, device))
-    condensed = distances[0] if len(distances) == 1 else squareform(distances, checks=False)
-    return optimal_leaf_ordering(matrix, condensed)
+    distances = table.values if metric is None else distance_matrix(table, None, metric, device)
+    return handoff.optimally_ordered(matrix, distances)
