@@ -66,6 +66,30 @@ def test_rare_metrics_are_scikit_learns(table, options):
         assert_array_equal(ours, theirs)
 
 
+def test_sparse_float32_distances_keep_their_tolerance_for_the_diagonal():
+    distances = pairwise_distances(X.astype(np.float32))
+    want = gpuclust.silhouette_samples(distances, LABELS, metric="precomputed")
+    np.fill_diagonal(distances, 1e-6)
+    got = gpuclust.silhouette_samples(csr_array(distances), LABELS, metric="precomputed")
+    assert_allclose(got, want, rtol=1e-7, strict=True)
+    np.fill_diagonal(distances, 1e-4)
+    with pytest.raises(ValueError, match="diagonal"):
+        gpuclust.silhouette_score(csr_array(distances), LABELS, metric="precomputed")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("table", "metric", "options", "eps"),
+    [(X, "mahalanobis", {"V": np.cov(X.T)}, 1.5), (X > 1, "jaccard", None, 0.1)],
+    ids=["covariance", "booleans"],
+)
+def test_density_models_predict_under_the_metrics_of_scikit_learns_trees(table, metric, options, eps):
+    for model in (gpuclust.DBSCAN(eps), gpuclust.HDBSCAN()):
+        model.set_params(metric=metric, metric_params=options, algorithm="ball_tree").fit(table)
+        assert len(np.unique(model.labels_)) > 1
+        assert_array_equal(model.predict(table), model.labels_)
+
+
 def test_nan_is_let_through_on_request():
     table = np.array([[0, 1], [np.nan, 2], [3, 5]])
     got = pairwise_distances(table, metric="sqeuclidean", ensure_all_finite=False)

@@ -74,15 +74,22 @@ def pairwise_distances(
     """
     known = known_metric(metric, kwds)
     if known is not None and not issparse(X) and not issparse(Y):
-        x, y = Table.of(X), None if Y is None or Y is X else Table.of(Y, "Y")
+        x, y = _table(X, "X"), None if Y is None or Y is X else _table(Y, "Y")
         try:
             with threads.limited_to(n_jobs):
                 return distance_matrix(x, y, known, device)
         except NonFiniteError:
             if isinstance(ensure_all_finite, bool | np.bool_) and ensure_all_finite:
                 raise
-    options = {"metric": metric, "n_jobs": n_jobs, "ensure_all_finite": ensure_all_finite, **kwds}
+    options = {"metric": metric, "n_jobs": n_jobs, **kwds}
+    if ensure_all_finite is not True:  # scikit-learn 1.7 refuses it beside its old name, `force_all_finite`
+        options["ensure_all_finite"] = ensure_all_finite
     return handoff.call_function("pairwise_distances", device, X, Y, **options)
+
+
+def _table(X: Any, name: str) -> Table:
+    """Nested lists of float32 stay float32, as in scikit-learn's function though not in its estimators."""
+    return Table.of(np.asarray(X) if isinstance(X, list | tuple) else X, name)
 
 
 def distance_matrix(x: Table, y: Table | None, metric: Metric, device: str) -> Array:

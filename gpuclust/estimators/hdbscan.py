@@ -21,6 +21,7 @@ from gpuclust.estimators.finite_rows import FiniteRows
 from gpuclust.estimators.keys import STRETCHES
 from gpuclust.estimators.measure import Measure, any_table, beside, on_host
 from gpuclust.estimators.neighbors import find_neighbors
+from gpuclust.estimators.precomputed import check_symmetry
 from gpuclust.estimators.reachability import Reachability, reachability_tree
 from gpuclust.estimators.tables import NonFiniteError, Table
 
@@ -232,9 +233,14 @@ class HDBSCAN(DensityModel):
             raise ValueError("Cannot store centers when using a precomputed distance matrix.")
         if not self._suits_algorithm():
             tree = "KDTree" if self.algorithm == "kd_tree" else "BallTree"
-            raise ValueError(f"{self.metric} is not a valid metric for a {tree}-based algorithm. Use 'auto'.")
+            raise ValueError(
+                f"{self.metric} is not a valid metric for a {tree}-based algorithm. Please select a "
+                "different metric. algorithm='auto' takes any."
+            )
         if issparse(table.values) and self.algorithm not in ("auto", "brute"):
             raise ValueError("Sparse data matrices only support algorithm `brute`.")
+        if measure.is_precomputed and measure.is_ours(table):
+            check_symmetry(table)
         measure.check_shape(table)
         return measure
 

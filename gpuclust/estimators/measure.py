@@ -96,9 +96,16 @@ class Measure(NamedTuple):
         )
 
     def handed_off_distances(self, device: str, *arrays: Any) -> np.ndarray:
+        """By `pairwise_distances`, which spells some metrics otherwise than scikit-learn's trees do."""
+        from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
+
         name, options = self
         if (metric := self.metric) is not None and metric.name in ("euclidean", "manhattan"):
             name, options = metric.name, {}  # as "minkowski", they take no sparse rows
+        elif name == "mahalanobis" and set(options) == {"V"}:
+            options = {"VI": np.linalg.inv(options["V"])}
+        elif name in PAIRWISE_BOOLEAN_FUNCTIONS:  # it would warn of the floats that `Table` made of booleans
+            arrays = tuple(x if issparse(x) or not np.isfinite(x).all() else x != 0 for x in arrays)
         return handoff.call_function("pairwise_distances", device, *arrays, metric=name, **options)
 
     def distance_blocks(self, queries: Table, rows: Table | None, device: str) -> Iterator[np.ndarray]:

@@ -22,10 +22,7 @@ def place_with_horizon(table: Table, measure: Measure, backend: Backend) -> tupl
         if not measure.is_precomputed:
             raise
     values = on_host(table).astype(np.float64)
-    if np.isnan(values.min()):
-        raise ValueError(
-            "np.nan values found in precomputed-dense: NaN is not a distance. Use np.inf for none."
-        )
+    _refuse_nan(values)
     is_unknown = values == np.inf
     horizon = min(_GAP * float(values.max(where=~is_unknown, initial=0)) or 1, _LARGEST / 2)
     values[is_unknown] = min(_GAP * horizon, _LARGEST)
@@ -34,7 +31,10 @@ def place_with_horizon(table: Table, measure: Measure, backend: Backend) -> tupl
 
 def check_symmetry(matrix: Table) -> None:
     """With scikit-learn's tolerance, a tile at a time."""
-    n_rows = matrix.values.shape[0]
+    n_rows, width = matrix.values.shape
+    if n_rows != width:
+        _refuse_nan(on_host(matrix))  # scikit-learn reports that first
+        raise ValueError(f"The precomputed distance matrix must be square, but has shape {(n_rows, width)}.")
     for top in range(0, n_rows, _TILE):
         for left in range(top, n_rows, _TILE):
             down, across = slice(top, top + _TILE), slice(left, left + _TILE)
@@ -44,3 +44,10 @@ def check_symmetry(matrix: Table) -> None:
                     "The precomputed distance matrix is expected to be symmetric, however its values appear "
                     "to be asymmetric. If that is only rounding, pass (X + X.T) / 2."
                 )
+
+
+def _refuse_nan(values: np.ndarray) -> None:
+    if np.isnan(values.min()):
+        raise ValueError(
+            "np.nan values found in precomputed-dense: NaN is not a distance. Use np.inf for none."
+        )

@@ -14,7 +14,7 @@ from gpuclust.estimators import handoff
 from gpuclust.estimators.keys import searchable
 from gpuclust.estimators.measure import Measure, on_host
 from gpuclust.estimators.neighbors import find_neighbors
-from gpuclust.estimators.precomputed import check_symmetry, place_with_horizon
+from gpuclust.estimators.precomputed import place_with_horizon
 from gpuclust.estimators.tables import Table
 
 _SEARCHES = 6  # about what the whole tree costs
@@ -30,8 +30,6 @@ def reachability_tree(
     table: Table, measure: Measure, min_samples: int, alpha: float, device: str
 ) -> Reachability:
     if measure.is_ours(table):
-        if measure.is_precomputed:
-            check_symmetry(table)
         return _searched(table, measure, min_samples, alpha, device)
     from sklearn.neighbors import BallTree
 

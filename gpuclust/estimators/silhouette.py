@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import diags_array, issparse
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, validate_params
 
@@ -25,6 +25,7 @@ from gpuclust.estimators.tables import Table, compute
 T = TypeVar("T")
 
 _CHUNKING_OPTIONS = "n_jobs", "working_memory"  # scikit-learn takes these among the metric's
+_DIAGONAL_ULPS = 100  # how far from zero scikit-learn lets a row be from itself
 _SUMMARY_BYTES = 96 * 2**20
 _MOST_ROWS_TO_SHUFFLE = 2**25  # scikit-learn's sample takes 8 bytes for each row of the table
 
@@ -61,7 +62,9 @@ def silhouette_samples(
     array([0.8 , 0.75, 0.  ])
     """
     if not _is_ours(X, metric, kwds):
-        return handoff.call_function("silhouette_samples", device, X, labels, metric=metric, **kwds)
+        given = _widened(X, metric)
+        scores = handoff.call_function("silhouette_samples", device, given, labels, metric=metric, **kwds)
+        return scores if given is X else scores.astype(X.dtype)
     table = Table.of(X)
 
     def finish(_: Backend, scores: Array) -> Array:
@@ -112,7 +115,7 @@ def silhouette_score(
     """
     if not _is_ours(X, metric, kwds):
         options = {"metric": metric, "sample_size": sample_size, "random_state": random_state, **kwds}
-        return handoff.call_function("silhouette_score", device, X, labels, **options)
+        return handoff.call_function("silhouette_score", device, _widened(X, metric), labels, **options)
     table, sample = (
         Table.of(X) if sample_size is None or metric == "precomputed" else Table.of_any_size(X),
         None,
@@ -134,6 +137,17 @@ def silhouette_score(
         return backend.total(scores, None) / len(scores)
 
     return _with_silhouettes(finish, table, labels, sample, metric, kwds, device)
+
+
+def _widened(X: Any, metric: Any) -> Any:
+    """A sparse matrix of distances in float64, so that scikit-learn scores it as we score the dense one."""
+    if not (issparse(X) and metric == "precomputed" and X.dtype == np.float32):
+        return X
+    wide = X.tocsr().astype(np.float64)
+    diagonal = wide.diagonal()
+    if 0 < abs(diagonal).max(initial=0) <= _DIAGONAL_ULPS * np.finfo(np.float32).eps:
+        return wide - diags_array(diagonal, shape=wide.shape)  # float64's tolerance would refuse it
+    return wide
 
 
 def _draw_sample(table: Table, size: int, random_state: np.random.RandomState) -> np.ndarray:
@@ -219,7 +233,7 @@ def _entries(matrix: Rows, places: np.ndarray) -> Rows:
 
 def _check_distance_matrix(matrix: Rows) -> None:
     diagonal = _entries(matrix, np.arange(matrix.count) * (matrix.count + 1)).values
-    if matrix.backend.extent(diagonal).largest > 100 * np.finfo(diagonal.dtype).eps:
+    if matrix.backend.extent(diagonal).largest > _DIAGONAL_ULPS * np.finfo(diagonal.dtype).eps:
         raise ValueError(
             "The precomputed distance matrix contains non-zero elements on the diagonal. "
             "Use np.fill_diagonal(X, 0)."
