@@ -1,6 +1,6 @@
 """Compiles kernels with NVRTC, which needs no driver, and reads ptxas's report.
 
-`python -m tests.nvrtc assign.cu` prints the registers, shared memory and spills of each instance that a
+`python -m tests.nvrtc assign_half.cu` prints the registers, shared memory and spills of each instance that a
 `Kernel` lists for that file. Name instances after the file to compile those instead.
 """
 
@@ -31,6 +31,15 @@ class Usage(NamedTuple):
     shared_bytes: int
     stack_bytes: int
     spill_bytes: int
+
+    def resident_warps(self, threads: int, dynamic_shared_bytes: int = 0) -> int:
+        """How many of an sm_90 multiprocessor's 64 warps blocks of this size fill."""
+        warps = -(-threads // 32)
+        # Each of four schedulers has 16,384 registers, dealt out 256 at a time.
+        by_registers = 4 * (64 // -(-self.registers // 8)) // warps
+        # Shared memory is dealt out 128 bytes at a time, and the system takes 1 KB a block.
+        by_shared = 228 * 8 // (8 + -(-(self.shared_bytes + dynamic_shared_bytes) // 128))
+        return warps * min(by_registers, by_shared, 64 // warps, 32)
 
 
 @functools.cache

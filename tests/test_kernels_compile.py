@@ -1,4 +1,7 @@
-"""Every kernel instance compiles with NVRTC for each supported architecture, and stays in registers."""
+"""Every kernel instance compiles with NVRTC for each supported architecture, and stays in registers.
+
+The hot ones also keep enough warps on an sm_90 multiprocessor.
+"""
 
 import re
 
@@ -11,6 +14,33 @@ pytestmark = pytest.mark.usefixtures("with_nvrtc")
 
 FILES = sorted(path.name for path in KERNEL_DIRECTORY.glob("*.cu"))
 
+# An instance's threads a block, its least resident warps, and any dynamic shared bytes.
+OCCUPANCY_FLOORS = {
+    "magnitude_range<unsigned>": (256, 48),
+    "halve_rows<float>": (256, 48),
+    "assign_half<1, false>": (128, 12),
+    "assign_half<2, false>": (128, 12),
+    "assign_half<4, false>": (128, 8),
+    "assign_narrow<float, 4>": (128, 20),
+    "assign_tiles<float>": (128, 12),
+    "select_rows": (256, 24),
+    "move_rows<float>": (256, 16),
+    "try_candidates<float>": (128, 16),
+    "center_distances<float>": (128, 24),
+    "pairwise_tile<float, Squares<float>, false>": (64, 12),
+    "summarise_distances<float, Squares<float>>": (64, 12),
+    "filter_half": (128, 8, 52224),
+    "sweep_pairs": (128, 24),
+    "tree_cores<3>": (128, 32),
+    "tree_links<3>": (128, 32),
+    "tree_nearest<3>": (128, 32, 128 * 10 * 12),  # ten neighbours
+    "tree_foreigners<3>": (128, 32),
+    "walk_ward<4>": (128, 24),
+    "filter_ward": (128, 12),
+    "search_stored": (768, 48),
+    "apply_stored": (256, 32),
+}
+
 
 @pytest.mark.parametrize("architecture", nvrtc.ARCHITECTURES)
 @pytest.mark.parametrize("file", FILES)
@@ -18,6 +48,30 @@ def test_compiles_without_spills_or_stack(file, architecture):
     usages = nvrtc.compile_source(read_source(file), nvrtc.declared_expressions(file), architecture)
     assert usages
     assert not {name: usage for name, usage in usages.items() if usage.spill_bytes or usage.stack_bytes}
+    if architecture == "sm_90":
+        for name in usages.keys() & OCCUPANCY_FLOORS.keys():
+            threads, floor, *dynamic = OCCUPANCY_FLOORS[name]
+            assert usages[name].resident_warps(threads, *dynamic) >= floor, (name, usages[name])
+
+
+def test_each_occupancy_floor_names_an_instance():
+    instances = [instance for kernel in nvrtc.declared_kernels() for instance in kernel.instances.values()]
+    assert OCCUPANCY_FLOORS.keys() <= {instance.expression for instance in instances}
+
+
+@pytest.mark.parametrize(
+    ("registers", "shared", "threads", "warps"),
+    [
+        (32, 0, 256, 64),
+        (33, 0, 256, 48),
+        (168, 0, 128, 12),
+        (169, 0, 128, 8),
+        (16, 0, 32, 32),
+        (32, 46080, 128, 16),
+    ],
+)
+def test_occupancy_meets_each_of_its_limits(registers, shared, threads, warps):
+    assert nvrtc.Usage(registers, shared, 0, 0).resident_warps(threads) == warps
 
 
 def test_every_global_function_is_declared_by_a_kernel():
