@@ -1,6 +1,7 @@
 """Checks of the answers against float64 arithmetic on a sample of rows. NaN passes none of them."""
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 _SAMPLE_ROWS = 2000
@@ -43,17 +44,30 @@ def wrong_distances(X: np.ndarray, Y: np.ndarray, sampled: np.ndarray, metric: s
 
 
 def wrong_silhouettes(
-    X: np.ndarray, labels: np.ndarray, scores: np.ndarray, metric: str = "euclidean"
+    X: np.ndarray, labels: np.ndarray, scores: np.ndarray, metric: str = "euclidean", **options: float
 ) -> int:
     rows, sizes = sample_of(len(X), len(X)), np.bincount(labels)
     n_wrong = 0
-    for row, to_all in zip(rows, distances(X[rows], X, metric), strict=True):
+    for row, to_all in zip(rows, distances(X[rows], X, metric, **options), strict=True):
         sums, own = np.bincount(labels, to_all), labels[row]
         inside = sums[own] / max(sizes[own] - 1, 1)
         outside = min(sums[other] / sizes[other] for other in np.flatnonzero(sizes) if other != own)
         expected = (outside - inside) / max(inside, outside) if sizes[own] > 1 else 0
         n_wrong += not abs(scores[row] - expected) <= _tolerance(X)
     return n_wrong
+
+
+def centroid_scores(X: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    X, (labels, sizes) = X.astype(np.float64), np.unique(labels, return_inverse=True, return_counts=True)[1:]
+    means = csr_array((np.ones(len(X)), (labels, np.arange(len(X))))) @ X / sizes[:, None]
+    squares, k = np.square(X - means[labels]).sum(axis=1), len(sizes)
+    between = sizes @ np.square(means - X.mean(axis=0)).sum(axis=1)
+    spreads, apart = np.bincount(labels, np.sqrt(squares)) / sizes, cdist(means, means)
+    np.fill_diagonal(apart, np.inf)
+    return {
+        "calinski_harabasz_score": between * (len(X) - k) / (squares.sum() * (k - 1)),
+        "davies_bouldin_score": ((spreads[:, None] + spreads) / apart).max(axis=1).mean(),
+    }
 
 
 def _tolerance(X: np.ndarray) -> float:

@@ -1,6 +1,8 @@
 """Checks of neighbours and density clusters, against float64 distances from a sample of rows to all rows."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.metrics.cluster import contingency_matrix
@@ -17,8 +19,11 @@ _BETWEEN_TIES = 1 + 1e-5
 class Sample:
     """Some rows, and an `eps` within which they have `NEIGHBOURS` rows on average."""
 
-    def __init__(self, X: np.ndarray, metric: str) -> None:
-        self._X, self._metric = X, metric
+    def __init__(
+        self, X: np.ndarray, metric: str, weights: np.ndarray | None = None, **options: float
+    ) -> None:
+        self._X, self._distances_of = X, partial(checks.distances, metric=metric, **options)
+        self._weights = np.ones(len(X)) if weights is None else weights
         self.rows = checks.sample_of(
             len(X), count=int(np.clip(_OPERATIONS / len(X) / (X.shape[1] + 8), 30, 500))
         )
@@ -38,7 +43,7 @@ class Sample:
         """`rows` lists the nearest of each sampled row. Equally near ones may stand in for each other."""
         n_wrong = 0
         for row, found, least in zip(self.rows, rows, self._distances, strict=True):
-            distances = checks.distances(self._X[[row]], self._X[found], self._metric)[0]
+            distances = self._distances_of(self._X[[row]], self._X[found])[0]
             is_right = np.allclose(distances, least[: len(found)], 1e-12, 1e-14)
             n_wrong += not (is_right and len(set(found)) == len(found))
         return Verdict(n_wrong, f"of {len(rows)}")
@@ -51,7 +56,7 @@ class Sample:
         for row, nearest, distances in zip(self.rows, self._nearest, self._distances, strict=True):
             near = nearest[distances <= self.eps]
             around = set(labels[near[is_core[near]]].tolist())
-            if len(near) >= min_samples:
+            if self._weights[near].sum() >= min_samples:
                 is_right = is_core[row] and around == {labels[row]} and labels[row] >= 0
             else:
                 is_right = not is_core[row] and labels[row] in (around if around and has_borders else {-1})
@@ -61,7 +66,18 @@ class Sample:
     def _to_all(self) -> Iterator[np.ndarray]:
         step = max(1, _DISTANCES_AT_ONCE // len(self._X))
         for start in range(0, len(self.rows), step):
-            yield from checks.distances(self._X[self.rows[start : start + step]], self._X, self._metric)
+            yield from self._distances_of(self._X[self.rows[start : start + step]], self._X)
+
+
+def check_new_rows(model: Any, X: np.ndarray, labels: np.ndarray) -> Verdict:
+    """A row joins the lowest-numbered cluster with a core row within eps."""
+    rows, of_cores = (
+        checks.sample_of(len(X), len(model.components_)),
+        model.labels_[model.core_sample_indices_],
+    )
+    is_near = checks.distances(X[rows], model.components_, "euclidean") <= model.eps
+    expected = [min(of_cores[near], default=-1) for near in is_near]
+    return Verdict(int(np.sum(labels[rows] != expected)), f"of {len(rows)}")
 
 
 def describe(labels: np.ndarray) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import gpuclust
 from bench import checks, gpu, limits
 from bench.data import Shape, distinct_rows, load, mixture
-from bench.engine_races import ITERATIONS
+from bench.engine_contestants import ITERATIONS
 from bench.race import OURS, Contestant, Race, Verdict, Work
 
 _KMEANS = [mixture(1_000_000, 64, 64), mixture(10_000_000, 8, 100), mixture(1_000_000, 128, 1024)]

@@ -7,10 +7,11 @@ import numpy as np
 
 import gpuclust
 from bench import gpu
-from bench.data import Shape, load, mixture
+from bench.data import Input, Shape, load, mixture
 from bench.engine_races import FASHION, LETTER, PLACES, SHUTTLE
-from bench.linkage_checks import check_spanning_tree, check_tree
-from bench.race import OURS, Contestant, Race, installed
+from bench.linkage_checks import check_tree
+from bench.linkage_contestants import linkage, our_linkage
+from bench.race import OURS, Contestant, Field, Race
 
 _WARD = [
     *(mixture(20_000, 3, 10), PLACES._replace(rows=20_000), mixture(7_000, 48, 10)),
@@ -53,19 +54,30 @@ _AWKWARD_ROWS = {"chain": _chain, "duplicates": _duplicates, "lattice": _lattice
 
 
 def cpu_races(seed: int, most_rows: int) -> Iterator[Race]:
-    jobs = [("ward", shape, 5 if shape.columns <= 4 and shape.rows >= 20_000 else 2) for shape in _WARD]
-    jobs += [(method, shape, 2) for method in ("average", "complete", "centroid") for shape in _OTHERS]
-    for method, whole, target in jobs + [("single", shape, 1) for shape in _SINGLE]:
-        if whole.is_available:
-            shape = whole.shrunk(most_rows)
+    jobs = {"ward": _WARD, "average": _OTHERS, "complete": _OTHERS, "centroid": _OTHERS, "single": _SINGLE}
+    for method, shapes in jobs.items():
+        for given in (Input(shape.shrunk(most_rows), "float64") for shape in shapes if shape.is_available):
             yield Race(
-                f"linkage {method}", f"{shape} float64", target, partial(_with_peers, method, shape, seed)
+                f"linkage {method}",
+                str(given),
+                linkage_target(method, given),
+                partial(linkage, method, given, seed),
             )
     shape = _MILLION.shrunk(most_rows)
     yield Race(
-        "linkage ward", f"{shape} float64", None, partial(_alone, _on_cpu, "ward", shape, "float64", seed), 60
+        "linkage ward",
+        f"{shape} float64",
+        None,
+        partial(_alone, our_linkage, "ward", shape, "float64", seed),
+        60,
     )
-    yield from _awkward_races(_on_cpu, seed, most_rows)
+    yield from _awkward_races(our_linkage, seed, most_rows)
+
+
+def linkage_target(method: str, given: Input) -> float:
+    if method == "ward" and given.shape.columns <= 4 and given.shape.rows >= 20_000:
+        return 5
+    return 1 if method == "single" else 2
 
 
 def gpu_races(seed: int, most_rows: int) -> Iterator[Race]:
@@ -79,7 +91,7 @@ def gpu_races(seed: int, most_rows: int) -> Iterator[Race]:
 def _awkward_races(ours: Callable, seed: int, most_rows: int) -> Iterator[Race]:
     shape = _AWKWARD.shrunk(most_rows)
 
-    def contestants(make: Callable) -> dict[str, Contestant]:
+    def contestants(make: Callable) -> Field:
         gaussian = np.random.default_rng(seed).standard_normal((shape.rows, shape.columns))
         return {OURS: ours(make(shape, seed), "ward"), "Gaussian rows": ours(gaussian, "ward")}
 
@@ -88,28 +100,10 @@ def _awkward_races(ours: Callable, seed: int, most_rows: int) -> Iterator[Race]:
         yield Race("linkage ward", table, 1 / _MOST_SLOWDOWN, partial(contestants, make))
 
 
-def _on_cpu(X: np.ndarray, method: str) -> Contestant:
-    return Contestant(partial(gpuclust.linkage, X, method, device="cpu"), partial(check_tree, X, method))
-
-
 def _on_gpu(X: np.ndarray, method: str) -> Contestant:
     call = partial(gpuclust.linkage, gpu.on_device(X), method, device=gpu.DEVICE)
     return gpu.contestant(call, lambda Z: check_tree(X, method, gpu.on_host(Z)))
 
 
-def _alone(ours: Callable, method: str, shape: Shape, dtype: str, seed: int) -> dict[str, Contestant]:
+def _alone(ours: Callable, method: str, shape: Shape, dtype: str, seed: int) -> Field:
     return {OURS: ours(load(shape, dtype, seed), method)}
-
-
-def _with_peers(method: str, shape: Shape, seed: int) -> dict[str, Contestant]:
-    X = load(shape, "float64", seed)
-    contestants, check = {OURS: _on_cpu(X, method)}, partial(check_tree, X, method)
-    if method == "single":
-        if peer := installed("quitefastmst"):  # it stops at the spanning tree
-            call = partial(peer.mst_euclid, X)
-            contestants["quitefastmst"] = Contestant(call, lambda tree: check_spanning_tree(X, tree[0]))
-    elif peer := installed("fastcluster"):
-        contestants["fastcluster"] = Contestant(partial(peer.linkage, X, method), check)
-        if method in ("ward", "centroid"):
-            contestants["fastcluster vector"] = Contestant(partial(peer.linkage_vector, X, method), check)
-    return contestants

@@ -8,13 +8,16 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bench.memory import host_peak
 
 OURS = "gpuclust"
+NOTICEABLE_SECONDS = 1e-3
 
-_PAUSE = 0.12  # seconds for a library's threads to stop spinning
-_SECONDS_PER_ROUND = 0.15
-_ENOUGH_SECONDS = 3.0
+_PAUSE = 0.11  # seconds for a library's threads to stop spinning
+_SECONDS_PER_ROUND = 0.05
+_ENOUGH_SECONDS = 1.0
 
 
 class Verdict(NamedTuple):
@@ -27,6 +30,9 @@ class Contestant(NamedTuple):
     check: Callable[[Any], Verdict]
     peak: Callable[[Callable[[], Any]], tuple[Any, int]] = host_peak
     needs_warm_up: bool = True  # unless a call takes so long that it would not show
+
+
+Field = dict[str, Contestant]  # by name; ours is `OURS`
 
 
 class Work(NamedTuple):
@@ -46,10 +52,11 @@ class Race(NamedTuple):
     job: str
     input: str
     target: float | None  # the fastest peer's time over ours
-    contestants: Callable[[], dict[str, Contestant]]  # builds the input, so call it only to race
+    contestants: Callable[[], Field]  # builds the input, so call it only to race
     most_seconds: float | None = None  # targets that need no peer
     rate: Rate | None = None
     kernels: Mapping[str, Work] | None = None  # by name, for their shares of a GPU's limit
+    grace_seconds: float = 0  # by which `target` may be missed
 
 
 class Lap(NamedTuple):
@@ -58,14 +65,27 @@ class Lap(NamedTuple):
     verdict: Verdict
 
 
+def agreeing(ours: Callable[[], Any], peer: str, theirs: Callable[[], Any], tolerance: float) -> Field:
+    """Both return the same figures, and each is checked against the other's."""
+
+    def entry(call: Callable[[], Any], other: Callable[[], Any]) -> Contestant:
+        expected = np.asarray(other(), float)
+
+        def check(found: Any) -> Verdict:
+            is_close = np.isclose(np.asarray(found, float), expected, tolerance, tolerance, equal_nan=True)
+            return Verdict(int(np.sum(~is_close)), f"of {expected.size}")
+
+        return Contestant(call, check, needs_warm_up=False)
+
+    return {OURS: entry(ours, theirs), peer: entry(theirs, ours)}
+
+
 def installed(module: str) -> Any:
     """A peer's module, or None."""
     return importlib.import_module(module) if importlib.util.find_spec(module.partition(".")[0]) else None
 
 
-def run(
-    contestants: dict[str, Contestant], rounds: int, drop_peer: Callable[[str, Exception], None]
-) -> dict[str, Lap]:
+def run(contestants: Field, rounds: int, drop_peer: Callable[[str, Exception], None]) -> dict[str, Lap]:
     """Median times. Rounds alternate between contestants, so a change in the machine's load hits them all."""
     checked, times = {}, dict[str, list[float]]()
     for name, contestant in contestants.items():

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from bench import limits
-from bench.race import OURS, Lap, Race
+from bench.race import NOTICEABLE_SECONDS, OURS, Lap, Race
 
-_ROW = "{:<22} {:<42} {:>10} {:>10} {:<13} {:>7} {:>12} {:>13}  {}"
+_LEAST_RIVALRY = 0.8  # a lower target compares us with an easier job, not with a rival
+_ROW = "{:<28} {:<62} {:>10} {:>10} {:<13} {:>7} {:>12} {:>13}  {}"
 _KERNEL_ROW = "    {:<28} {:>6} launches {:>10.3f} ms  {}"
 
 
@@ -18,6 +19,7 @@ class Report:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._ratios: dict[str, list[float]] = defaultdict(list)
+        self._rivalries: list[tuple[float, float, Race]] = []  # the ratio, and the seconds that we lost by
         self._missed: list[str] = []
         self._n_without_peer = 0
         self.n_wrong = self.n_failed = 0
@@ -58,7 +60,9 @@ class Report:
             peer_ms, ratio = f"{peers[fastest].seconds * 1e3:.2f}", f"{speed_up:.2f}x"
             peaks += f" / {peers[fastest].peak_bytes / 1e6:.0f}"
             self._ratios[race.job].append(speed_up)
-            if race.target and speed_up < race.target:
+            if race.target and race.target > _LEAST_RIVALRY:
+                self._rivalries.append((speed_up, ours.seconds - peers[fastest].seconds, race))
+            if race.target and ours.seconds > peers[fastest].seconds / race.target + race.grace_seconds:
                 self._missed.append(f"{race.job}, {race.input}: {ratio} against {race.target:.3g}x")
         elif race.target:
             self._n_without_peer += 1
@@ -106,10 +110,16 @@ class Report:
         for job, ratios in self._ratios.items():
             mean = statistics.geometric_mean(ratios)
             self.line(f"{job}: {min(ratios):.2f}x to {max(ratios):.2f}x, geometric mean {mean:.2f}x")
+        losses = sorted(
+            (lap for lap in self._rivalries if lap[1] > NOTICEABLE_SECONDS), key=lambda lap: lap[0]
+        )
+        for ratio, seconds, race in losses:
+            self.line(f"slower by {seconds * 1e3:.1f} ms: {race.job}, {race.input}: {ratio:.2f}x")
         for miss in self._missed:
             self.line(f"below target: {miss}")
         self.line(
-            f"{len(self._missed)} targets missed; {self._n_without_peer} had no peer to be judged by; "
+            f"{len(self._missed)} targets missed; {len(losses)} of {len(self._rivalries)} races lost by over "
+            f"a millisecond; {self._n_without_peer} had no peer to be judged by; "
             f"{self.n_failed} races failed; {self.n_wrong} of our sampled answers wrong"
         )
 

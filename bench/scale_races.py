@@ -21,7 +21,7 @@ import numpy as np
 import gpuclust
 from bench import checks, gpu
 from bench.data import Shape, distinct_rows, load, mixture
-from bench.engine_races import ITERATIONS
+from bench.engine_contestants import ITERATIONS
 from bench.race import OURS, Contestant, Race, Verdict, installed
 
 HEAP_BYTES = 1_500_000_000
