@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpuclust.backends.device_arrays import cuda_ordinal, to_host
+from gpuclust.backends.gpus import using
 from gpuclust.backends.protocol import Backend, Metric
 from gpuclust.backends.select import Streaming
 from gpuclust.estimators import handoff
@@ -42,7 +43,8 @@ def on_host(table: Table) -> Any:
 
 def beside(array: Any) -> AbstractContextManager[object]:
     """The context in which to call the methods of an array that may be on a GPU."""
-    return nullcontext() if cuda_ordinal(array) is None else array.device
+    ordinal = cuda_ordinal(array)
+    return nullcontext() if ordinal is None else using(ordinal)
 
 
 class Measure(NamedTuple):

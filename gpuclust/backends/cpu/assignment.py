@@ -69,7 +69,7 @@ def _part_of(whole: Task, first: int, n_rows: int, place: int) -> Task:
 
 
 @spliced
-def _label(job: AssignmentJob, task: Task, own: Scratch) -> int:
+def _label(job: AssignmentJob, task: Task, own: Scratch) -> np.int64:
     """Returns how many panels it touched."""
     n_touched, is_grouped = np.int64(0), task.centers.n_groups > 1
     for start in range(0, task.n_rows, job.chunk_rows):

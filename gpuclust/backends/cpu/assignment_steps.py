@@ -240,7 +240,7 @@ def meet_all(task: Task, own: Scratch, first: int) -> int:
 
 
 @inlined
-def _queue_for(task: Task, own: Scratch, start: int, stop: int, group: int, is_home: bool) -> int:
+def _queue_for(task: Task, own: Scratch, start: int, stop: int, group: int, is_home: bool) -> Any:
     bounds, count = task.bounds, np.int64(0)
     for i in range(start, stop):
         first, lanes = own.touched[i], own.unsettled[i]
