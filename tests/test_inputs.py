@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclust
 from gpuclust import KMeans, MiniBatchKMeans
+from gpuclust.estimators.host_tables import host_table
 from tests.datasets import boxes
 from tests.emulator import Card
 from tests.kmeans_cases import REALS, mixture
@@ -64,6 +65,16 @@ def assert_same_answers(got, want):
     for ours, expected in zip(got[0], want[0], strict=True):
         assert_array_equal(ours, expected, strict=True)
     assert got[1] == want[1]
+
+
+@pytest.mark.parametrize("shape", [(70_001, 5), (300, 1_001), (300_000, 1)], ids=str)
+@pytest.mark.parametrize("kind", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("hold", [np.ascontiguousarray, np.asfortranarray, pd.DataFrame])
+def test_a_table_converted_by_threads_keeps_every_value(shape, kind, hold):
+    table = (1e6 * np.random.default_rng(0).standard_normal(shape)).astype(kind)
+    converted = host_table(hold(table), "X", None)
+    assert converted.flags.c_contiguous
+    assert_array_equal(converted, table.astype("f4" if kind == "f4" else "f8"), strict=True)
 
 
 @pytest.mark.parametrize("holder", HOLDERS)

@@ -19,10 +19,10 @@ from gpuclust.backends.partitioned.sources import HostRows, Source, placed_whole
 from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, Rows
 from gpuclust.backends.select import Streaming, run_on_device
 from gpuclust.estimators import dask_input
+from gpuclust.estimators.host_tables import host_table
 
 T = TypeVar("T")
 
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _PLAIN = np.ndarray, np.memmap
 _MOST_ROWS = 2**31 - 1
 _TOP_EXPONENT = 400  # leaves centres room above the rows
@@ -50,7 +50,7 @@ class Table(NamedTuple):
         ordinal = cuda_ordinal(X)
         _check_row_count(X, name)  # before any copy
         try:
-            values = _host_table(X, name, estimator) if ordinal is None else _device_table(X, name)
+            values = host_table(X, name, estimator) if ordinal is None else _device_table(X, name)
         except DeviceUnavailableError:  # another library's device array, and no CuPy to read it with
             return cls.of(to_host(X), name, estimator, reset)
         _check_row_count(values, name)
@@ -192,37 +192,6 @@ def _check_row_count(X: Any, name: str) -> None:
     shape = getattr(X, "shape", None)
     if isinstance(shape, tuple) and shape and isinstance(shape[0], int) and shape[0] > _MOST_ROWS:
         raise ValueError(f"{name} has {shape[0]:,} rows, but the limit is {_MOST_ROWS:,}.")
-
-
-def _host_table(X: Any, name: str, estimator: BaseEstimator | None) -> np.ndarray:
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
-        return np.ascontiguousarray(X)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError(f"Input {name} has masked values. Drop those rows, or fill them in.")
-    is_float32 = isinstance(X, np.ndarray) and X.dtype.type is np.float32  # in either byte order
-    dtype = np.float32 if is_float32 else list(_FLOATS)
-    try:
-        _refuse_dates(X)
-        return check_array(
-            X, dtype=dtype, order="C", ensure_all_finite=False, estimator=estimator, input_name=name
-        )
-    except (TypeError, ValueError) as error:
-        columns = [repr(column) for column in getattr(X, "columns", ()) if not _holds_numbers(X[column])]
-        if not columns and "could not convert" not in str(error):
-            raise
-        culprits = f" (look at {', '.join(columns[:10])})" if columns else ""
-        raise ValueError(f"{name} must hold numbers{culprits}. Encode or drop the rest: {error}") from error
-
-
-def _refuse_dates(X: Any) -> None:
-    """NumPy would turn them into counts of some unit, and a missing one into -2**63."""
-    dtypes = getattr(X, "dtypes", ()) if hasattr(X, "columns") else [getattr(X, "dtype", None)]
-    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
-        raise ValueError("could not convert dates or durations to float")
-
-
-def _holds_numbers(column: Any) -> bool:
-    return np.asarray(column).dtype.kind in "biufc"
 
 
 def _device_table(X: Any, name: str) -> Array:
