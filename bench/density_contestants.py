@@ -137,7 +137,7 @@ def hdbscan(given: Input, seed: int) -> Field:
         )
     if not case.suits_a_tree or given.shape.rows < 1000:
         models["scikit-learn"] = _hdbscan_of(cluster, case, algorithm="brute")
-    rows = np.asarray(case.X, None if "fast_hdbscan" in models else np.float64)  # the others need float64
+    rows = np.ascontiguousarray(case.X, None if "fast_hdbscan" in models else np.float64)  # as each needs
     check = partial(compare, ours=found[OURS].call().labels_)
     return found | {
         name: Contestant(partial(model.fit_predict, rows), check) for name, model in models.items()

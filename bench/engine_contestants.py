@@ -78,13 +78,10 @@ def partial_fit(given: Input, seed: int) -> Field:
 
 
 def plusplus(given: Input, seed: int) -> Field:
-    X = given.table(seed)
+    X = np.asarray(given.table(seed))  # scikit-learn's function takes no frame
 
     def check(found: tuple[np.ndarray, np.ndarray]) -> Verdict:
-        rows = np.asarray(X)
-        return Verdict(
-            int(np.any(rows[found[1]] != found[0])), f"({checks.sample_inertia(rows, found[0]):.4g})"
-        )
+        return Verdict(int(np.any(X[found[1]] != found[0])), f"({checks.sample_inertia(X, found[0]):.4g})")
 
     options = {"sample_weight": given.weights(seed), "random_state": seed}
     return _both(cluster, "kmeans_plusplus", check, X, given.shape.k, **options)

@@ -39,8 +39,9 @@ def linkage(method: str, given: Input, seed: int) -> Field:
     if fastcluster and given.metric == "euclidean" and method in ("ward", "centroid", "median"):
         calls["fastcluster vector"] = partial(fastcluster.linkage_vector, X, method)
     found = {OURS: ours} | {name: Contestant(call, ours.check) for name, call in calls.items()}
-    if method == "single" and given.metric == "euclidean" and (package := installed("quitefastmst")):
-        rows = np.asarray(X, np.float64)  # it stops at the spanning tree
+    is_spanned = method == "single" and given.metric == "euclidean" and given.shape.columns > 1
+    if is_spanned and (package := installed("quitefastmst")):
+        rows = np.ascontiguousarray(X, np.float64)  # it stops at the spanning tree
         tree = Contestant(
             partial(package.mst_euclid, rows), lambda edges: check_spanning_tree(rows, edges[0])
         )

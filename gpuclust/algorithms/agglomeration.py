@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust.algorithms.progress import Progress
-from gpuclust.backends.merge_protocol import Merges, Method
+from gpuclust.backends.merge_protocol import CAN_INVERT, Merges, Method
 from gpuclust.backends.protocol import Metric, Rows
-
-_CAN_INVERT = "centroid", "median"
 
 
 def agglomerate(
@@ -26,7 +24,7 @@ def agglomerate(
     firsts = rows if metric is None else x.backend.first_equal_rows(x)
     distinct, copies = rows[firsts == rows], rows[firsts != rows]
     check_room(len(distinct))
-    if method in _CAN_INVERT:
+    if method in CAN_INVERT:
         copies = copies[np.argsort(firsts[copies], kind="stable")]
     merges = Merges(np.zeros(len(copies)), firsts[copies], copies)
     if len(distinct) > 1:
@@ -36,7 +34,7 @@ def agglomerate(
         )
         later = (costs, distinct[lows], distinct[highs]) if len(copies) else (costs, lows, highs)
         merges = Merges(*map(np.concatenate, zip(merges, later, strict=True)))
-    return merges if method in _CAN_INVERT else by_cost(merges)
+    return merges if method in CAN_INVERT else by_cost(merges)
 
 
 def _merge(x: Rows, metric: Metric | None, method: Method, sizes: np.ndarray, progress: Progress) -> Merges:

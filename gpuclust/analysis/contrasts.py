@@ -22,6 +22,7 @@ class Groups(NamedTuple):
     """Rows numbered by cluster. Noise, if there is any, is the last group and no cluster."""
 
     numbers: np.ndarray
+    keys: pd.Categorical  # the same, for pandas to group by
     sizes: np.ndarray
     n_clusters: int
     sample: np.ndarray  # rows of every cluster, in equal numbers as far as their sizes allow
@@ -32,7 +33,8 @@ class Groups(NamedTuple):
         chances = max(_SAMPLE_ROWS / max(n_clusters, 1), 20) / sizes
         chances[n_clusters:] = 0
         is_drawn = np.random.default_rng(0).random(len(numbers)) < chances[numbers]
-        return cls(numbers, sizes, n_clusters, np.flatnonzero(is_drawn))
+        keys = pd.Categorical.from_codes(numbers, np.arange(len(sizes)))
+        return cls(numbers, keys, sizes, n_clusters, np.flatnonzero(is_drawn))
 
     def elsewhere(self, totals: np.ndarray) -> np.ndarray:
         """From each group's totals, in the last axis, to those of all clusters but that group."""
@@ -83,8 +85,8 @@ def summarise_measure(column: Column, groups: Groups) -> Summary:
     # In a unit near the largest value, squares neither overflow nor vanish.
     unit = math.ldexp(1.0, math.frexp(np.fmax.reduce(abs(column.values)))[1] - 1)
     values, names = pd.Series(column.values / unit), ["mean", "median", "std", "count"]
-    keys = pd.Categorical.from_codes(groups.numbers, np.arange(len(groups.sizes)))
-    figures = np.vstack([values.groupby(keys, observed=False).agg(names), values.agg(names)]).T
+    grouped = values.groupby(groups.keys, observed=False)
+    figures = np.array([[*getattr(grouped, name)().to_numpy(), getattr(values, name)()] for name in names])
     (means, medians, deviations), counts = figures[:3] * unit, figures[3]
     with np.errstate(invalid="ignore", divide="ignore"):
         offsets = (means[:-1] - means[-1]) / deviations[-1]
@@ -140,13 +142,12 @@ def _explained_by_thresholds(values: np.ndarray, groups: Groups) -> float:
     """Cuts the column into as many stretches as there are clusters."""
     if not 2 <= groups.n_clusters <= _MOST_LEVELS_TO_EXPLAIN:
         return math.nan
-    ranks = np.unique(values[groups.sample], return_inverse=True)[1][:, None]  # missing values come last
-    clusters = groups.numbers[groups.sample]
+    places = np.unique(values[groups.sample], return_inverse=True)[1]  # missing values come last
+    ranks, clusters = places[:, None].astype(np.float32), groups.numbers[groups.sample]
     weights = 1 / np.bincount(clusters)[clusters]
-    tree = DecisionTreeClassifier(max_leaf_nodes=groups.n_clusters, random_state=0).fit(
-        ranks, clusters, weights
-    )
-    return float(np.average(tree.predict(ranks) == clusters, weights=weights))
+    tree = DecisionTreeClassifier(max_leaf_nodes=groups.n_clusters, random_state=0)
+    tree.fit(ranks, clusters, weights, check_input=False)
+    return float(np.average(tree.predict(ranks, check_input=False) == clusters, weights=weights))
 
 
 def _explained_by_categories(counts: np.ndarray) -> float:

@@ -1,7 +1,6 @@
 """From columns and their treatments to the matrix: measures or their components first, then categories."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column
 from gpuclust.analysis.treatments import Treatment
-from gpuclust.backends.threads import thread_count
+from gpuclust.backends.threads import map_over_table
 
 _BLOCK_CELLS = 2**18  # of the matrix, filled at a time so that they stay in the cache
 
@@ -60,8 +59,7 @@ def encode(
             values = (values - projection.mean) @ projection.components.T
         np.concatenate([values, *parts] if values.size else parts, axis=1, out=matrix[rows])
 
-    with ThreadPoolExecutor(thread_count()) as pool:
-        list((pool.map if n_rows > step else map)(fill, range(0, n_rows, step)))
+    map_over_table(fill, range(0, n_rows, step), n_rows)
     return matrix
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from gpuclust.analysis.columns import CATEGORIES, MEASURES, Column
 from gpuclust.analysis.contrasts import Contrast, Groups, Summary, summarise_categories, summarise_measure
 from gpuclust.analysis.reading import READING_OPTIONS, read_table
 from gpuclust.analysis.result import Result, counted, short_number
-from gpuclust.backends.threads import thread_count
+from gpuclust.backends.threads import map_over_table
 from gpuclust.estimators.labels import checked_labels
 
 if TYPE_CHECKING:
@@ -170,9 +169,10 @@ def profile(
             return summarise_measure(column, groups)
         return summarise_categories(column, groups, int(max_categories), facts.get(column.name, ()))
 
-    with warnings.catch_warnings(), ThreadPoolExecutor(thread_count()) as pool:
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the trees', at many clusters
-        summaries = dict(zip((column.name for column in columns), pool.map(summarise, columns), strict=True))
+        found = map_over_table(summarise, columns, read.n_rows)
+    summaries = {column.name: summary for column, summary in zip(columns, found, strict=True)}
     sizes = np.append(groups.sizes, read.n_rows).astype(float)
     rows = {(ROWS, "size"): sizes, (ROWS, "share"): sizes / read.n_rows}
     rows |= {(name, row): cells for name in summaries for row, cells in summaries[name].statistics.items()}

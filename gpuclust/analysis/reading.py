@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from gpuclust.analysis.cells import columns_of
 from gpuclust.analysis.columns import KINDS, AmbiguousColumnError, Column, Request, Spelling
 from gpuclust.analysis.kinds import read_column
-from gpuclust.backends.threads import thread_count
+from gpuclust.backends.threads import map_over_table
 
 READING_OPTIONS = {
     "kinds": [dict, None],
@@ -52,9 +51,7 @@ def read_table(
         check_names(chosen, stored, "columns")
         asked |= {name: "ignore" for name in stored if name not in chosen}
     requests = {name: Request.of(asked.get(name), Spelling(decimal, dayfirst), missing) for name in stored}
-    return ReadTable(
-        read_columns(stored, requests), table.n_rows if is_read else len(next(iter(stored.values())))
-    )
+    return ReadTable(read_columns(stored, requests), table.n_rows if is_read else _count_rows(stored))
 
 
 def check_names(names: Iterable[str], stored: Mapping[str, Any], parameter: str) -> None:
@@ -77,8 +74,7 @@ def read_columns(stored: Mapping[str, Any], requests: Mapping[str, Request]) -> 
         except AmbiguousColumnError:
             return None
 
-    with ThreadPoolExecutor(thread_count()) as pool:
-        attempts = list(pool.map(attempt, requests))
+    attempts = map_over_table(attempt, requests, _count_rows(stored))
     shown = _unanimous([column.spelling for column in attempts if column])
     habits = [request.habit for request in requests.values()]
     agreed = Spelling._make(
@@ -90,6 +86,11 @@ def read_columns(stored: Mapping[str, Any], requests: Mapping[str, Request]) -> 
         column = column or read_column(name, stored[name], informed)
         columns.append(replace(column, spelling=column.spelling.otherwise(informed.spelling)))
     return columns
+
+
+def _count_rows(stored: Mapping[str, Any]) -> int:
+    first = next(iter(stored.values()))
+    return len(first.values if isinstance(first, Column) else first)
 
 
 def _unanimous(spellings: list[Spelling]) -> Spelling:

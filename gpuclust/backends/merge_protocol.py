@@ -38,10 +38,13 @@ Rounds
     Rounding can close a ring of partners. After a round with no search and no merge, each cluster Y loses its
     partner if some X, whose partner is Y, has (X's noted cost, X) < (Y's noted cost, Y's partner).
 
-One pair at a time: centroid, median, and Ward with no metric
+One pair at a time: centroid, median
     Only the CPU backend has these. Each step merges the pair with the least (cost, low, high). The cost is
-    Ward's without the factor of sizes, and for median the share is 0.5. With no metric, costs start as the
-    squares of the given entries, and follow Lance and Williams's formulas.
+    Ward's without the factor of sizes, and for median the share is 0.5.
+
+Ward, centroid and median with no metric
+    Only the CPU backend has these too. Costs are stored, start as the squares of the given entries, and
+    follow Lance and Williams's formulas.
 """
 
 from typing import Literal, NamedTuple, Protocol
@@ -51,6 +54,7 @@ import numpy as np
 Method = Literal["ward", "average", "complete", "weighted", "centroid", "median"]
 
 STORED_METHODS = ("average", "complete", "weighted")
+CAN_INVERT = ("centroid", "median")
 FREE_SEARCHES = 4
 
 

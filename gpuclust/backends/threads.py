@@ -1,13 +1,19 @@
 """How many threads the CPU backend may use."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+_LEAST_ROWS_FOR_THREADS = 30_000  # with fewer, they mostly wait for the GIL
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
@@ -32,6 +38,14 @@ def thread_count() -> int:
     if (n_jobs := _n_jobs.get()) is not None:
         limits.append(n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs)
     return max(1, min(limits))
+
+
+def map_over_table(function: Callable[[Any], T], parts: Iterable[Any], n_rows: int) -> list[T]:
+    """NumPy's or Arrow's work on each column or block of a table."""
+    if n_rows < _LEAST_ROWS_FOR_THREADS:
+        return list(map(function, parts))
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(function, parts))
 
 
 @cache

@@ -12,7 +12,7 @@ from gpuclust.algorithms.progress import Progress
 from gpuclust.algorithms.spanning_tree import spanning_tree
 from gpuclust.backends.device_arrays import to_host
 from gpuclust.backends.host_memory import SURELY_FITS, free_host_bytes
-from gpuclust.backends.merge_protocol import STORED_METHODS
+from gpuclust.backends.merge_protocol import CAN_INVERT, STORED_METHODS
 from gpuclust.backends.protocol import Backend, Metric
 from gpuclust.backends.select import DeviceMemoryError, resolve_device
 from gpuclust.estimators.keys import searchable
@@ -47,7 +47,7 @@ def dendrogram_of(
         table, lowest = _lifted_to_zero(table)
     if metric is None and method == "single" and table.values.shape[0] == 1:
         table = _as_square(table, n_rows)
-    if method in ("centroid", "median") or (method == "ward" and metric is None):
+    if method in CAN_INVERT or (method == "ward" and metric is None):
         if resolve_device(device).startswith("cuda"):  # a GPU that was asked for must still exist
             compute(lambda _: None, device, operations=0, extra_bytes=0)
         device = "cpu"
@@ -185,10 +185,13 @@ def _lifted_to_zero(table: Table) -> tuple[Table, float]:
 
 
 def _as_square(table: Table, n_rows: int) -> Table:
-    from scipy.spatial.distance import squareform
-
+    """With zeros below the diagonal, where nothing reads."""
     cure = "From the observations themselves it needs no such room."
     require_host_room(
         2 * table.values.nbytes, f"Single linkage on {n_rows:,} rows' condensed distances", cure
     )
-    return Table(squareform(to_host(table.values)[0], checks=False), None, table.name)
+    rest = to_host(table.values)[0]
+    square = np.zeros((n_rows, n_rows), rest.dtype)
+    for row, length in enumerate(range(n_rows - 1, 0, -1)):
+        square[row, -length:], rest = rest[:length], rest[length:]
+    return Table(square, None, table.name)

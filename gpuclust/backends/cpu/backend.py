@@ -4,8 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gpuclust.backends.cpu import assignment, pairwise, reference, rows, silhouette, sphere, sums, tree_sum
+from gpuclust.backends.cpu import assignment, pairwise, reference, silhouette, sphere, sums, tree_sum
 from gpuclust.backends.cpu.coverage import CpuCoverage
+from gpuclust.backends.cpu.extent import extent
 from gpuclust.backends.cpu.gower import gower
 from gpuclust.backends.cpu.lloyd import CpuLloyd
 from gpuclust.backends.cpu.merging import first_equal_rows, open_merging, stored_bytes
@@ -14,6 +15,7 @@ from gpuclust.backends.cpu.overlay_silhouette import overlay_silhouettes
 from gpuclust.backends.cpu.prototypes import CpuBallot, prototype_costs
 from gpuclust.backends.cpu.search import open_search
 from gpuclust.backends.cpu.seeding import CpuSeeding
+from gpuclust.backends.cpu.unit_rows import unit_rows
 from gpuclust.backends.host_memory import free_host_bytes
 from gpuclust.backends.ranking import largest_on_host
 
@@ -22,8 +24,8 @@ class CpuBackend:
     name = "cpu"
 
     free_bytes = staticmethod(free_host_bytes)
-    extent = staticmethod(rows.extent)
-    unit_rows = staticmethod(rows.unit_rows)
+    extent = staticmethod(extent)
+    unit_rows = staticmethod(unit_rows)
     sphere_points = staticmethod(sphere.sphere_points)
     pairwise = staticmethod(pairwise.pairwise)
     silhouettes = staticmethod(silhouette.silhouettes)

@@ -20,6 +20,7 @@ from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task, task_size, w
 from gpuclust.backends.protocol import Metric, Rows
 
 _MIRROR_WORK = 60  # for a pair; below it, computing a distance again beats copying it across the diagonal
+_FEW_COLUMNS = 12  # would leave most lanes idle, so the two tables change sides
 
 
 class _Job(NamedTuple):
@@ -32,6 +33,7 @@ class _Job(NamedTuple):
     numbers: Any  # 0, 1, 2, ...
     task_columns: int
     is_mirrored: bool
+    is_transposed: bool
     out: Any
 
 
@@ -51,22 +53,25 @@ def _fill(board: np.ndarray, worker: int, arguments: _Job) -> None:
         for left in range(start, end, BLOCK):
             n_others = min(BLOCK, end - left)
             fill_block(job.plan, own, job.x, rows, n_rows, job.y, at(job.numbers, left), n_others)
-            for i in range(n_rows):
+            for i in range(0 if job.is_transposed else n_rows):
                 source, target = at(own.block, i * STRIDE), at(job.out, (top + i) * job.n_columns + left)
                 for j in range(n_others):
                     target[j] = source[j] * unscale
-            if job.is_mirrored:
+            if job.is_mirrored or job.is_transposed:
                 for j in range(n_others):
-                    source, target = at(own.block, j), at(job.out, (left + j) * job.n_columns + top)
-                    for i in range(j if left == top else n_rows):
+                    source, target = at(own.block, j), at(job.out, (left + j) * job.n_rows + top)
+                    for i in range(j if job.is_mirrored and left == top else n_rows):
                         target[i] = source[i * STRIDE] * unscale
         task = next_task(pointers(board), worker, task)
 
 
 def pairwise(x: Rows, y: Rows | None, metric: Metric, dtype: np.dtype) -> np.ndarray:
     other = x if y is None else y
-    block_work = work_per_block(x.width, metric, dtype)
-    n_workers = workers_for(x.count * max(other.count, 32) / BLOCK**2 * block_work)
+    out = np.empty((x.count, other.count), dtype)
+    if is_transposed := y is not None and y.count <= _FEW_COLUMNS:
+        x, other = other, x
+    block_work = work_per_block(x.width, metric, dtype) * min(max(x.count, 16) / BLOCK, 1)
+    n_workers = workers_for(max(x.count / BLOCK, 1) * max(other.count, 32) / BLOCK * block_work)
     plan, scratch = plan_blocks(x, other, metric, dtype, n_workers)
     row_blocks, column_blocks = -(-x.count // BLOCK), -(-other.count // BLOCK)
     task_blocks = task_size(row_blocks * column_blocks, block_work, n_workers, 1, column_blocks)
@@ -82,7 +87,8 @@ def pairwise(x: Rows, y: Rows | None, metric: Metric, dtype: np.dtype) -> np.nda
         np.arange(max(x.count, other.count), dtype=np.int64),
         task_blocks * BLOCK,
         is_mirrored,
-        np.empty((x.count, other.count), dtype),
+        is_transposed,
+        out,
     )
     Team(_fill, job, n_workers).run(row_blocks * -(-column_blocks // task_blocks), task_blocks * block_work)
-    return job.out
+    return out

@@ -15,7 +15,7 @@ from gpuclust.backends.cpu.merging.relay import CpuMerging
 from gpuclust.backends.cpu.merging.rounds import Rounds
 from gpuclust.backends.cpu.merging.triangle import Triangle
 from gpuclust.backends.cpu.team import workers_for
-from gpuclust.backends.merge_protocol import STORED_METHODS, Method
+from gpuclust.backends.merge_protocol import CAN_INVERT, STORED_METHODS, Method
 from gpuclust.backends.protocol import Metric, Rows
 
 _NARROW = 3  # up to this width a tree always wins
@@ -27,11 +27,15 @@ _SINGLE_SEEKER_COST = 2  # of panels, when most seekers come alone and not in bl
 
 def open_merging(x: Rows, metric: Metric | None, method: Method, sizes: np.ndarray) -> CpuMerging:
     agenda, n_rows = Agenda.of(sizes), len(sizes)
-    in_rounds = method in STORED_METHODS or (method == "ward" and metric is not None)
+    in_rounds = method not in CAN_INVERT
     schedule = (Rounds if in_rounds else Greedy).among(n_rows)
     if metric is None or method in STORED_METHODS:
         n_workers = workers_for(20 * n_rows**2)
-        costs = given_costs(x, n_rows, not in_rounds) if metric is None else measured_costs(x, metric)
+        costs = (
+            given_costs(x, n_rows, method not in STORED_METHODS)
+            if metric is None
+            else measured_costs(x, metric)
+        )
         first = Triangle.of(*costs, method, n_workers)
         return CpuMerging(agenda, schedule, lambda last: last.compacted() if last else first, n_workers)
     n_workers, centroids = workers_for(n_rows**2 * (x.width + 8)), Centroids.of(x.values, agenda, method)

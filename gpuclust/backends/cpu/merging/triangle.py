@@ -34,7 +34,7 @@ from gpuclust.backends.cpu.simd import (
     minimum,
 )
 from gpuclust.backends.cpu.team import FIRST_TASK, Team, next_task
-from gpuclust.backends.cpu.tile import round_up
+from gpuclust.backends.cpu.tile import ROW_GROUP, round_up
 from gpuclust.backends.merge_protocol import Method
 
 _MEAN, _FARTHEST, _CENTRE, _WARD = range(4)
@@ -46,7 +46,7 @@ _FEWEST_TO_COMPACT = 600
 _COMPACTED_ROWS = 32  # in a task
 
 # Cells of `Triangle.counts`.
-_LIVE, _UNIONS, _TASK_ROWS = range(3)
+_LIVE, _UNIONS, _SEEKERS, _TASK_ROWS = range(4)
 
 
 class Unions(NamedTuple):
@@ -58,6 +58,7 @@ class Unions(NamedTuple):
     shares: Any
     costs: Any
     sizes: Any
+    light_sizes: Any
 
 
 class Triangle(NamedTuple):
@@ -84,7 +85,7 @@ class Triangle(NamedTuple):
     def of(cls, matrix: np.ndarray, starts: np.ndarray, method: Method, n_workers: int) -> "Triangle":
         n_rows = len(starts)
         slots, names, live, seekers = (np.arange(n_rows, dtype=np.int32) for _ in range(4))
-        kinds = [np.int32] * 3 + [np.float64] * 3
+        kinds = [np.int32] * 3 + [np.float64] * 4
         return cls(
             _FORMULAS.get(method, _MEAN),
             method in ("weighted", "median"),
@@ -100,7 +101,7 @@ class Triangle(NamedTuple):
             np.zeros(n_rows // 64 + 1, np.int64),
             Unions(*(np.empty(n_rows // 2, kind) for kind in kinds)),
             Findings.for_slots(n_rows, n_workers),
-            np.array([n_rows, 0, 0], np.int64),
+            np.array([n_rows, 0, 0, 0], np.int64),
         )
 
     def compacted(self) -> "Triangle":
@@ -128,24 +129,35 @@ class Triangle(NamedTuple):
             size = sizes[low] + sizes[high]
             unions.heavies[i], unions.lights[i] = self.slots[heavy], self.slots[light]
             unions.shares[i] = 0.5 if self.has_equal_shares else sizes[light] / size
+            unions.light_sizes[i] = sizes[light]
             unions.costs[i], unions.sizes[i], sizes[low], sizes[high] = merges.costs[step], size, size, 0.0
         if n_unions:
             n_live = 0
             for i in range(self.counts[_LIVE]):
                 slot = self.live[n_live] = self.live[i]
                 n_live += self.penalties[slot] == 0
+        is_greedy_step = self.formula == _CENTRE and agenda.counts[SEEKERS] <= ROW_GROUP
         for i in range(agenda.counts[SEEKERS]):
-            slot = self.slots[agenda.seekers[i]]
-            self.marks[slot >> 6] |= 1 << (slot & 63)
+            slot = np.int64(self.slots[agenda.seekers[i]])
             open_search(self.findings, slot)
-        row_work = (2 * n_unions + _list_marked(self.marks, self.n_slots, self.seekers) + 4) * _ENTRY_WORK
+            if is_greedy_step and sizes[agenda.seekers[i]] == 1:
+                # Every higher cluster has seen this one as it still is, so its own row is enough.
+                cost, other = _least(at(self.matrix, self.starts[slot]), self.penalties, slot)
+                offer(self.findings.costs, self.findings.names, slot, cost, self.names[other])
+            else:
+                self.marks[slot >> 6] |= 1 << (slot & 63)
+        n_seekers = self.counts[_SEEKERS] = _list_marked(self.marks, self.n_slots, self.seekers)
+        if not n_seekers + n_unions:
+            self.counts[_TASK_ROWS] = 0
+            return 1, 1
+        row_work = (2 * n_unions + n_seekers + 4) * _ENTRY_WORK
         task_rows = max(16, min(n_live // (_TASKS_PER_WORKER * n_workers), 50_000_000 // row_work))
         self.counts[_LIVE], self.counts[_UNIONS], self.counts[_TASK_ROWS] = n_live, n_unions, task_rows
         return -(-n_live // task_rows), task_rows * row_work
 
     def perform(self, agenda: Agenda, worker: int, task: int) -> None:
         matrix, starts, unions, lanes = self.matrix, self.starts, self.unions, lanes_of(self.matrix)
-        n_live, n_unions, n_seekers = self.counts[_LIVE], self.counts[_UNIONS], agenda.counts[SEEKERS]
+        n_live, n_unions, n_seekers = self.counts[_LIVE], self.counts[_UNIONS], self.counts[_SEEKERS]
         costs = at(self.findings.costs, worker * self.findings.stride)
         found = at(self.findings.names, worker * self.findings.stride)
         first, rows_ahead = task * self.counts[_TASK_ROWS], 1 + _ENTRIES_AHEAD // (n_unions + n_seekers)
@@ -163,6 +175,9 @@ class Triangle(NamedTuple):
             for side in range(1 + is_union):
                 part = unions.heavies[own] + unions.lights[own] - slot if side else slot
                 target = at(matrix, starts[part])
+                if is_union:
+                    size = unions.light_sizes[own]
+                    size = size if part == unions.lights[own] else unions.sizes[own] - size
                 for j in range(unions_below):
                     heavy, light = np.int64(unions.heavies[j]), np.int64(unions.lights[j])
                     prefetch(ahead, min(heavy, slot))

@@ -8,6 +8,7 @@ from gpuclust.backends.cpu.jit import kernel
 from gpuclust.backends.cpu.pointers import at, frozen, pointers
 from gpuclust.backends.cpu.search.components import NO_LABEL, number_components, unite, with_noise
 from gpuclust.backends.cpu.search.forest import GrowingForest, Offers, offer
+from gpuclust.backends.cpu.simd import BLOCK_COLUMNS, convert, lane_bits, load_part, lowest_bit, maximum
 from gpuclust.backends.protocol import Rows
 from gpuclust.backends.search_protocol import DenseComponents, Forest, Neighbors
 
@@ -36,6 +37,7 @@ class _Round(NamedTuple):
     n_rows: int
     floors: Any
     trees: Any
+    limits: Any  # by row: at least the best key offered to its tree
 
 
 @kernel
@@ -43,12 +45,17 @@ def _offer_rows(state: _Round, offers: Offers, top: int, bottom: int) -> None:
     state, offers = pointers(state), pointers(offers)
     for row in range(top, bottom):
         keys, tree, floor = at(state.matrix, row * state.n_rows), state.trees[row], state.floors[row]
-        for other in range(row + 1, state.n_rows):
-            other_tree, key = state.trees[other], np.float64(keys[other])
-            if (other_tree != tree) & (key <= max(offers.keys[tree], offers.keys[other_tree])):
-                key = max(key, max(floor, state.floors[other]))
+        for start in range(row + 1, state.n_rows, BLOCK_COLUMNS):
+            left = state.n_rows - start
+            limits = maximum(load_part(state.limits, start, left), offers.keys[tree])
+            lanes = lane_bits(convert(load_part(keys, start, left), np.float64) <= limits)
+            lanes &= ~lane_bits(load_part(state.trees, start, left) == tree) & ((1 << min(left, 32)) - 1)
+            while lanes:
+                other, lanes = start + lowest_bit(lanes), lanes & (lanes - 1)
+                other_tree, key = state.trees[other], max(np.float64(keys[other]), floor, state.floors[other])
                 offer(offers, tree, key, row, other, tree, other_tree)
                 offer(offers, other_tree, key, row, other, tree, other_tree)
+                state.limits[other] = offers.keys[other_tree]
 
 
 class _MatrixForest(GrowingForest):
@@ -56,11 +63,16 @@ class _MatrixForest(GrowingForest):
         n_rows = len(matrix)
         super().__init__(n_rows, n_rows)
         self._round = _Round(
-            frozen(matrix), n_rows, np.zeros(n_rows) if floors is None else floors.copy(), self.trees
+            frozen(matrix),
+            n_rows,
+            np.zeros(n_rows) if floors is None else floors.copy(),
+            self.trees,
+            np.empty(n_rows),
         )
 
     def join_nearest(self) -> int:
         offers = Offers.none(self.n_trees)
+        self._round.limits.fill(np.inf)
         for rows in _blocks(self._round.matrix):
             _offer_rows(self._round, offers, rows.start, rows.stop)
         return self.join(offers, np.arange(self.n_trees, dtype=np.int64))

@@ -1,4 +1,4 @@
-"""Passes over single rows: their extent, and the forms that cosine and haversine work on."""
+"""A table's largest and smallest magnitudes."""
 
 import math
 from typing import Any, NamedTuple
@@ -43,41 +43,3 @@ def extent(values: np.ndarray) -> Extent:
     largests, smallests = job.extremes.T.tolist()
     largest, smallest = np.array([max(largests), min(smallests) + 1], word).view(values.dtype).tolist()
     return Extent(largest, smallest if largest else math.inf)
-
-
-class _Normalising(NamedTuple):
-    table: Any
-    width: int
-    n_rows: int
-    task_rows: int
-    out: Any
-
-
-@kernel
-def _normalise(board: np.ndarray, worker: int, job: _Normalising) -> None:
-    job = pointers(job)
-    task = next_task(pointers(board), worker, FIRST_TASK)
-    while task >= 0:
-        for index in range(task * job.task_rows, min((task + 1) * job.task_rows, job.n_rows)):
-            row, unit = at(job.table, index * job.width), at(job.out, index * (job.width + 1))
-            largest = squares = 0.0
-            for column in range(job.width):
-                largest = max(largest, abs(row[column]))
-            exponent = -math.frexp(largest)[1]
-            half, rest = math.ldexp(1.0, exponent // 2), math.ldexp(1.0, exponent - exponent // 2)
-            for column in range(job.width):
-                unit[column] = row[column] * half * rest  # in two steps, as the whole power may overflow
-                squares += unit[column] * unit[column]
-            length = math.sqrt(squares) if largest else 1.0
-            for column in range(job.width):
-                unit[column] /= length
-            unit[job.width] = largest == 0
-        task = next_task(pointers(board), worker, task)
-
-
-def unit_rows(values: np.ndarray) -> np.ndarray:
-    n_rows, width = values.shape
-    task_rows, row_work = -(-_TASK_VALUES // width), 1000 + 200 * width
-    job = _Normalising(frozen(values), width, n_rows, task_rows, np.empty((n_rows, width + 1)))
-    Team(_normalise, job, workers_for(n_rows * row_work)).run(-(-n_rows // task_rows), task_rows * row_work)
-    return job.out
