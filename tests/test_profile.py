@@ -21,8 +21,7 @@ def test_statistics_are_in_the_original_units():
     assert result.table.columns.tolist() == [0, 1, 2, -1, "all"]
     assert table.loc["(rows)", "size"].tolist() == groups.size().tolist()
     assert_allclose(table.loc["spend"][:3].astype(float), groups["spend"].agg(["mean", "median", "std"]).T)
-    medians = [dates.median() for _, dates in groups["joined"]]  # pandas 2.2's grouped median counts NaT
-    assert table.loc["joined", "median"].tolist() == medians
+    assert table.loc["joined", "median"].tolist() == groups["joined"].median().tolist()
     shares = pd.crosstab(TABLE["region"].fillna("(missing)"), LABELS, normalize="columns")
     assert_allclose(table.loc["region"].loc[shares.index].astype(float), shares)
     assert result.table.loc[("visits", "mean"), "all"] == pytest.approx(TABLE["visits"].mean())

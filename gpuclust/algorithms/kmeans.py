@@ -62,7 +62,7 @@ def _run_once(
     elif outcome == Outcome.SMALL_SHIFT and progress.verbose:
         progress.say(
             f"Converged at iteration {n_iter - 1}: center shift {problem.callers_square(shift)} "
-            f"within tolerance {problem.callers_square(tolerance) or 0}."
+            f"within tolerance {problem.callers_square(tolerance)}."
         )
     # The labels must be nearest to the centres as they are returned.
     centers = problem.rounded(state.centers(), x.values.dtype)

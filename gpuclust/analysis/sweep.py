@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,6 @@ from gpuclust.algorithms.weights import UNWEIGHTED
 from gpuclust.analysis.sampling import POSITIVE, SAMPLE_SIZE, sampled_rows, seed_of
 from gpuclust.backends.protocol import Backend
 from gpuclust.estimators.tables import Table, compute, rescaled, safe_exponent
-
-T = TypeVar("T")
 
 SWEEP_PARAMETERS = {
     "ks": [Iterable],
@@ -71,7 +69,7 @@ class Sweep:
         if max(asked) >= self.n_sampled:
             self.notes.append(f"With {self.n_sampled} rows, no k above {self.n_sampled - 1} was tried.")
 
-    def run(self, title: str, finish: Callable[[Swept, Progress], T], device: str) -> T:
+    def run[T](self, title: str, finish: Callable[[Swept, Progress], T], device: str) -> T:
         def job(backend: Backend) -> T:
             with Progress(title) as progress:
                 return finish(self._sweep(backend, progress), progress)

@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gpuclust.backends import gpus
 from gpuclust.backends.budget import in_words, memory_limit
 from gpuclust.backends.errors import DeviceUnavailableError
 from gpuclust.backends.protocol import Backend
-
-T = TypeVar("T")
 
 # Multiply-adds that a laptop does in a fraction of the second it takes to import CuPy and start CUDA.
 SMALL_JOB_OPERATIONS = 5e9
@@ -101,7 +99,7 @@ def open_backend(name: str) -> Backend:
     return _open_gpu(int(name.removeprefix("cuda:")))
 
 
-def run_on_device(
+def run_on_device[T](
     job: Callable[[Backend], T],
     device: str,
     *,
@@ -168,12 +166,12 @@ def resolve_device(device: object) -> str:
     return device
 
 
-def _run(job: Callable[[Backend], T], backend: Backend) -> T:
+def _run[T](job: Callable[[Backend], T], backend: Backend) -> T:
     with backend.activate():
         return job(backend)
 
 
-def _run_on_gpu(
+def _run_on_gpu[T](
     job: Callable[[Backend], T], backend: Backend, needed_bytes: int, streaming: Streaming | None
 ) -> T:
     with backend.activate():
@@ -204,7 +202,7 @@ def _forget_locals(error: BaseException | None) -> None:
         error = error.__cause__
 
 
-def _run_reporting_memory(
+def _run_reporting_memory[T](
     job: Callable[[Backend], T], backend: Backend, needed_bytes: int, streaming: Streaming | None
 ) -> T:
     try:

@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 _LEAST_ROWS_FOR_THREADS = 30_000  # with fewer, they mostly wait for the GIL
 
@@ -40,7 +38,7 @@ def thread_count() -> int:
     return max(1, min(limits))
 
 
-def map_over_table(function: Callable[[Any], T], parts: Iterable[Any], n_rows: int) -> list[T]:
+def map_over_table[T](function: Callable[[Any], T], parts: Iterable[Any], n_rows: int) -> list[T]:
     """NumPy's or Arrow's work on each column or block of a table."""
     if n_rows < _LEAST_ROWS_FOR_THREADS:
         return list(map(function, parts))

@@ -81,9 +81,7 @@ def pairwise_distances(
         except NonFiniteError:
             if isinstance(ensure_all_finite, bool | np.bool_) and ensure_all_finite:
                 raise
-    options = {"metric": metric, "n_jobs": n_jobs, **kwds}
-    if ensure_all_finite is not True:  # scikit-learn 1.7 refuses it beside its old name, `force_all_finite`
-        options["ensure_all_finite"] = ensure_all_finite
+    options = {"metric": metric, "n_jobs": n_jobs, "ensure_all_finite": ensure_all_finite, **kwds}
     return handoff.call_function("pairwise_distances", device, X, Y, **options)
 
 

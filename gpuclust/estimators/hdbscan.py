@@ -63,7 +63,7 @@ class HDBSCAN(DensityModel):
     allow_single_cluster : bool, default=False
         Whether the root of the tree may be selected.
     store_centers : {"centroid", "medoid", "both"}, default=None
-    copy : bool, default="warn"
+    copy : bool, default=True
         Has no effect: `X` is never changed.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
 
@@ -107,7 +107,7 @@ class HDBSCAN(DensityModel):
         "cluster_selection_method": [StrOptions({"eom", "leaf"})],
         "allow_single_cluster": ["boolean"],
         "store_centers": [StrOptions({"centroid", "medoid", "both"}), None],
-        "copy": ["boolean", StrOptions({"warn"})],
+        "copy": ["boolean"],
     }
 
     def __init__(
@@ -125,7 +125,7 @@ class HDBSCAN(DensityModel):
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
-        copy: bool | str = "warn",
+        copy: bool = True,
         *,
         device: str = "auto",
     ) -> None:

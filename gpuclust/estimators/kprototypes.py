@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin, _fit_context
@@ -32,8 +32,6 @@ from gpuclust.estimators.mixed_tables import (
 from gpuclust.estimators.portable import PortableEstimator
 from gpuclust.estimators.randomness import Replayable
 from gpuclust.estimators.tables import Table, checked_weights, compute, rescaled, safe_exponent
-
-T = TypeVar("T")
 
 _RESTARTS, _USUAL_ITERATIONS = 10, 20
 
@@ -239,7 +237,7 @@ class KPrototypes(ClusterMixin, PortableEstimator):
             codes[codes == len(categories)] = -1  # neither matches any row
         return start
 
-    def _apply(self, X: Any, sample_weight: Any, use: Callable[[Problem, np.ndarray], T]) -> T:
+    def _apply[T](self, X: Any, sample_weight: Any, use: Callable[[Problem, np.ndarray], T]) -> T:
         check_is_fitted(self)
         frame = as_frame(X)
         validate_data(self, frame, reset=False, skip_check_array=True)
@@ -250,7 +248,7 @@ class KPrototypes(ClusterMixin, PortableEstimator):
 
         return self._compute(job, rows, checked_weights(sample_weight, len(frame)), prototypes, passes=1)
 
-    def _compute(
+    def _compute[T](
         self,
         job: Callable[[Backend, Problem], T],
         rows: _Mixed,

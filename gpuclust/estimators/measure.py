@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -18,8 +18,6 @@ from gpuclust.estimators import handoff
 from gpuclust.estimators.keys import check_distances
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric
 from gpuclust.estimators.tables import Table, compute
-
-T = TypeVar("T")
 
 _TREE_NAMES = {"infinity": "chebyshev", "p": "minkowski"}  # known only to scikit-learn's trees
 _DISTANCES_AT_ONCE = 2**22
@@ -74,7 +72,7 @@ class Measure(NamedTuple):
         if (metric := self.metric) is not None:
             check_columns(table, metric)
 
-    def compute(
+    def compute[T](
         self,
         job: Callable[[Backend], T],
         device: str,

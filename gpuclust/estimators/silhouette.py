@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import diags_array, issparse
@@ -21,8 +21,6 @@ from gpuclust.estimators.labels import Numbering, checked_labels
 from gpuclust.estimators.metrics import bytes_to_prepare, check_columns, known_metric, prepared
 from gpuclust.estimators.spread import Cost, compute_spread
 from gpuclust.estimators.tables import Table, compute
-
-T = TypeVar("T")
 
 _CHUNKING_OPTIONS = "n_jobs", "working_memory"  # scikit-learn takes these among the metric's
 _DIAGONAL_ULPS = 100  # how far from zero scikit-learn lets a row be from itself
@@ -175,7 +173,7 @@ def _is_ours(X: Any, metric: Any, kwds: dict[str, Any]) -> bool:
     )
 
 
-def _with_silhouettes(
+def _with_silhouettes[T](
     finish: Callable[[Backend, Array], T],
     table: Table,
     labels: Any,

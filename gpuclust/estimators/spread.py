@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gpuclust.backends.host_memory import free_host_bytes, row_state_limited_to
 from gpuclust.backends.partitioned.backend import PartitionedBackend
@@ -14,8 +14,6 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.select import Streaming, resolve_device
 from gpuclust.backends.threads import thread_count
 from gpuclust.estimators.tables import Table, compute, safe_exponent
-
-T = TypeVar("T")
 
 FEWEST_BLOCK_ROWS = 64
 # Large enough to hide Python's time for a block, and small enough that filling the pipeline takes little.
@@ -36,7 +34,7 @@ class Cost(NamedTuple):
     seeding: str | None = None  # only for a fit, which is faster on a whole table; "" if the start is given
 
 
-def compute_spread(job: Callable[[Any], T], device: str, table: Table, cost: Cost) -> T:
+def compute_spread[T](job: Callable[[Any], T], device: str, table: Table, cost: Cost) -> T:
     """As `compute`, but the job's backend may be partitioned."""
     values = table.values
     extra_bytes = len(values) * cost.row_bytes + cost.fixed_bytes
@@ -70,7 +68,7 @@ def compute_spread(job: Callable[[Any], T], device: str, table: Table, cost: Cos
     )
 
 
-def _in_blocks(
+def _in_blocks[T](
     job: Callable[[Any], T], backend: Backend, values: Any, most_rows: int, shelf_bytes: int = 0
 ) -> T:
     source = values if isinstance(values, Source) else HostRows(values)
@@ -78,7 +76,7 @@ def _in_blocks(
         return job(PartitionedBackend(crew, source.shape[1], source.dtype))
 
 
-def _read_on_cpu(job: Callable[[Any], T], backend: Backend, source: Source, cost: Cost) -> T:
+def _read_on_cpu[T](job: Callable[[Any], T], backend: Backend, source: Source, cost: Cost) -> T:
     if cost.seeding is not None and source.is_ready and isinstance(source, HostRows):
         room = int(free_host_bytes() * _SHARE_FOR_STATE) // len(source)
         needed = _SEEDING_BYTES_PER_ROW.get(cost.seeding, _WHOLE_BYTES_PER_ROW + _LEAST_BOUNDS_BYTES_PER_ROW)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,8 +20,6 @@ from gpuclust.backends.protocol import SAFE_MAGNITUDES, Array, Backend, Extent, 
 from gpuclust.backends.select import Streaming, run_on_device
 from gpuclust.estimators import dask_input
 from gpuclust.estimators.host_tables import host_table
-
-T = TypeVar("T")
 
 _PLAIN = np.ndarray, np.memmap
 _MOST_ROWS = 2**31 - 1
@@ -117,7 +115,7 @@ class Table(NamedTuple):
         return f"Input {self.name} contains infinity or a value too large for {self.values.dtype!r}{where}."
 
 
-def compute(
+def compute[T](
     job: Callable[[Backend], T],
     device: str,
     *tables: Table,

@@ -1,6 +1,7 @@
 """Collects the cases that reach gpuclust, and supplies the fixtures and markers that they expect."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,8 +32,9 @@ def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str
         if reached := {ours for ours in collector.cls.names if reaches(test, parameters, ours)}:
             collector.cls.reached |= reached
             item.add_marker("cpu")
-            if listed := EXCEPTIONS.get(name) or EXCEPTIONS.get(item.name.partition("-")[0]):
-                item.add_marker(listed)
+            for pattern, mark in EXCEPTIONS.items():
+                if re.fullmatch(pattern, name) or re.fullmatch(pattern, item.name):
+                    item.add_marker(mark)
             kept.append(item)
     return kept
 

@@ -1,28 +1,24 @@
 """The tests of scikit-learn's that must fail here. A version of it that lacks one just never looks it up."""
 
 import pytest
-import sklearn
-from sklearn.utils.fixes import parse_version
-
-_IS_BEFORE_1_9 = parse_version(sklearn.__version__).release < (1, 9)
 
 
 def _private(attribute: str) -> pytest.MarkDecorator:
     return pytest.mark.xfail(strict=True, raises=AttributeError, reason=f"reads the private `{attribute}`")
 
 
-def _contradicts(promise: str, raises: type[BaseException], when: bool = True) -> pytest.MarkDecorator:
-    return pytest.mark.xfail(when, strict=True, raises=raises, reason=f"contradicts the promise: {promise}")
+def _contradicts(promise: str) -> pytest.MarkDecorator:
+    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=f"contradicts the promise: {promise}")
 
 
-# By a test's name, which may go on to its first parameter.
+# By a pattern for a test's name, with or without its parameters.
 EXCEPTIONS = {
-    # It wants a warning that the default of `copy` will stop letting a fit overwrite X.
-    "test_hdbscan_default_copy_warning": _contradicts(
-        "the caller's data is never changed", pytest.fail.Exception
+    # It wants `copy=False` to overwrite the distances.
+    r"test_hdbscan_precomputed_copy.*-False\]": _contradicts("the caller's data is never changed"),
+    "test_kmeans_blas_limited_in_openmp_loop": pytest.mark.xfail(
+        strict=True, raises=AssertionError, reason="spies on a private loop of scikit-learn's"
     ),
-    # Dense batches are drawn as 1.9 draws them, whichever version is there to take the sparse fit.
-    "test_dense_sparse[MiniBatchKMeans": _contradicts("repeatable", AssertionError, when=_IS_BEFORE_1_9),
+    r"test_kmeans_tol_scaled_by_mean_feature_variance.*-dense\]": _private("_tol"),
     "test_kmeans_init_auto_with_initial_centroids": _private("_n_init"),
     "test_n_init_auto": _private("_n_init"),
     "test_minibatch_kmeans_init_size": _private("_init_size"),
