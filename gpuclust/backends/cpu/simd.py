@@ -214,12 +214,14 @@ def store_part(_: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
     """Store only the first `count` lanes."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        address, mask = (
-            _address(builder, args[0], args[1], vector.lanes),
-            _first_lanes(builder, args[2], vector.lanes),
-        )
-        name = f"llvm.masked.store.{_suffix(args[3].type)}.p0"
-        _call(builder, name, ir.VoidType(), [args[3], address, cgutils.int32_t(1), mask])
+        address, count = _address(builder, args[0], args[1], vector.lanes), args[2]
+        # Some processors take dozens of cycles over a masked store.
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes))) as (whole, part):
+            with whole:
+                builder.store(args[3], address, align=1)
+            with part:
+                operands = [args[3], address, cgutils.int32_t(1), _first_lanes(builder, count, vector.lanes)]
+                _call(builder, f"llvm.masked.store.{_suffix(args[3].type)}.p0", ir.VoidType(), operands)
 
     return types.void(pointer, types.int64, types.int32, vector), emit
 

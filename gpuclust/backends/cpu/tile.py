@@ -8,7 +8,7 @@ accumulated.
 from typing import Any, NamedTuple
 
 from gpuclust.backends.cpu.jit import inner, policy_method
-from gpuclust.backends.cpu.pointers import Pointer, at, prefetch_run
+from gpuclust.backends.cpu.pointers import Pointer, at
 from gpuclust.backends.cpu.simd import (
     BLOCK_COLUMNS,
     LANES,
@@ -25,7 +25,6 @@ from gpuclust.backends.cpu.simd import (
 
 ROW_GROUP = 4  # `tile` reads and writes rows in whole groups
 RUN = 64  # columns added one after another before the total is set aside
-_PREFETCHED_WIDTH = 512  # rows this far apart defeat the processor's own guesses
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -115,9 +114,6 @@ def tile(
         stop = min(start + policy.run, width)
         for row in range(0, n_rows, ROW_GROUP):
             y = at(rows, row * width)
-            if width >= _PREFETCHED_WIDTH:
-                for ahead in range(ROW_GROUP, 2 * ROW_GROUP):
-                    prefetch_run(y, ahead * width + start, min(stop - start, RUN))
             first = second = third = fourth = zeros_for(panel)
             for column in range(start, stop):
                 x = load(panel, column * lanes)
