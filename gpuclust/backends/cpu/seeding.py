@@ -24,6 +24,7 @@ from gpuclust.backends.cpu.pointers import Pointer, aligned, at, by_worker, froz
 from gpuclust.backends.cpu.reference import listed_distances
 from gpuclust.backends.cpu.simd import (
     LANES,
+    Vector,
     convert,
     lane_bits,
     lane_sum,
@@ -49,12 +50,14 @@ from gpuclust.backends.cpu.team import (
 )
 from gpuclust.backends.cpu.tile import ROW_GROUP, RUN, Dot, pack, panel_size, round_up, squared_norms, tile
 from gpuclust.backends.cpu.tree_sum import descend, leaf_count, sum_up
+from gpuclust.backends.host_memory import may_copy
 from gpuclust.backends.protocol import Rows
 
 _TASK_PANELS = 64  # also the most terms in a float32 sum of gains
 _GAIN_ERROR = (_TASK_PANELS + 16) * ROUNDING
 _TREE_ERROR = 2.0**-45
-_COARSE_ROW_BYTES, _COARSE_STEPS = 96, 6  # from which the coarse copy repays its making
+_STEPS_FOR_A_COPY = 6  # from which a copy of the table repays its making
+_COARSE_ROW_BYTES = 96  # from which that copy is the coarse one
 _ESTIMATE, _TRY, _ADD, _REST = range(4)  # what a pass does
 _ACTION, _CANDIDATE, _UNTRIED, _BEST, _N_SEEDS, _N_DUE = range(6)  # cells of the plan
 
@@ -75,6 +78,8 @@ class _Scratch(NamedTuple):
 class _Job(NamedTuple):
     frame: Frame
     coarse: CoarseTable
+    keeps_panels: bool
+    panels: Any  # as the first step packed them, each followed by its norms
     scratch: _Scratch
     n_rows: int
     n_panels: int
@@ -103,6 +108,23 @@ class _Job(NamedTuple):
     plan: Any
 
 
+@inlined
+def _packed(job: _Job, own: _Scratch, panel: int) -> tuple[Pointer, Vector]:
+    frame, size = job.frame, job.frame.width * LANES
+    kept = at(job.panels, panel * (size + LANES))
+    if job.keeps_panels and job.plan[_N_SEEDS] > 1:
+        return kept, load(kept, size)
+    for lane in range(LANES):
+        own.starts[lane] = min(panel * LANES + lane, job.n_rows - 1) * frame.width
+    pack(frame.table, own.starts, frame.width, frame.offsets, frame.scale, own.panel)
+    norms = squared_norms(own.panel, frame.width)
+    if job.keeps_panels:
+        for start in range(0, size, LANES):
+            store(kept, start, load(own.panel, start))
+        store(kept, size, norms)
+    return own.panel, norms
+
+
 @inner
 def _estimate(job: _Job, own: _Scratch, task: int) -> None:
     frame, lanes = job.frame, lanes_of(own.panel)
@@ -124,11 +146,9 @@ def _estimate(job: _Job, own: _Scratch, task: int) -> None:
                 own.totals,
             )
         else:
-            for lane in range(LANES):
-                own.starts[lane] = min(first + lane, job.n_rows - 1) * frame.width
-            pack(frame.table, own.starts, frame.width, frame.offsets, frame.scale, own.panel)
-            norms, spread = squared_norms(own.panel, frame.width), zeros_for(own.panel)
-            tile(Dot(RUN), own.panel, job.doubled, job.n_candidates, frame.width, own.totals, lanes)
+            packed, norms = _packed(job, own, panel)
+            spread = zeros_for(own.panel)
+            tile(Dot(RUN), packed, job.doubled, job.n_candidates, frame.width, own.totals, lanes)
         share = norms * (1.0 - frame.error)
         nearest = convert(load(job.nearest, first, LANES) * (squared_scale * (1 + 2 * ROUNDING)), np.float32)
         row_slack = multiply_add(norms, 3.0 * frame.error, nearest * (4 * ROUNDING))
@@ -282,11 +302,14 @@ class CpuSeeding:
             *[(task_rows, np.float64)] * 2,
         )
         frame = Frame.around(x)
+        is_long, n_packed = len(uniforms) >= _STEPS_FOR_A_COPY, n_panels * LANES * (x.width + 1)
+        is_wide = x.values[0].nbytes >= _COARSE_ROW_BYTES
+        keeps_panels = is_long and not is_wide and may_copy(x.values, 4 * n_packed)
         self._job = job = _Job(
             frame,
-            coarse_copy(x, frame)
-            if x.values[0].nbytes >= _COARSE_ROW_BYTES and len(uniforms) >= _COARSE_STEPS
-            else NO_COPY,
+            coarse_copy(x, frame) if is_long and is_wide else NO_COPY,
+            keeps_panels,
+            aligned((n_packed * keeps_panels,), np.float32),
             _Scratch(*scratch),
             x.count,
             n_panels,
