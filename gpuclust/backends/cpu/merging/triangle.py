@@ -161,9 +161,15 @@ class Triangle(NamedTuple):
         costs = at(self.findings.costs, worker * self.findings.stride)
         found = at(self.findings.names, worker * self.findings.stride)
         first, rows_ahead = task * self.counts[_TASK_ROWS], 1 + _ENTRIES_AHEAD // (n_unions + n_seekers)
-        unions_below = seekers_below = 0
-        for i in range(first, min(first + self.counts[_TASK_ROWS], n_live)):
+        end, unions_below, seekers_below = min(first + self.counts[_TASK_ROWS], n_live), 0, 0
+        is_lone = n_unions == 1 and n_seekers == 1 and self.seekers[0] == unions.lows[0]
+        for i in range(first, end):
             slot = np.int64(self.live[i])
+            if is_lone and slot < unions.lows[0]:
+                continue
+            if is_lone and slot > unions.lows[0]:
+                _follow_lone_union(self, agenda.sizes, i, end, costs, found)
+                break
             name, row = self.names[slot], at(matrix, starts[slot])
             ahead = at(matrix, starts[self.live[min(i + rows_ahead, n_live - 1)]])
             while unions_below < n_unions and unions.lows[unions_below] < slot:
@@ -221,6 +227,27 @@ def _to_union(formula: int, x: float, y: float, share: float, cost: float, size:
     if formula == _CENTRE:
         return mean - share * (1 - share) * cost
     return (size * mean + own * (x + y - cost)) / (size + own)
+
+
+@inner
+def _follow_lone_union(
+    space: Triangle, sizes: Pointer, first: int, end: int, costs: Pointer, found: Pointer
+) -> None:
+    """The rows above a round's only union and seeker, as in each step of centroid linkage."""
+    matrix, starts, unions, last = space.matrix, space.starts, space.unions, space.counts[_LIVE] - 1
+    low, heavy, light = np.int64(unions.lows[0]), np.int64(unions.heavies[0]), np.int64(unions.lights[0])
+    share, cost, size, least, nearest = unions.shares[0], unions.costs[0], unions.sizes[0], np.inf, NOBODY
+    for i in range(first, end):
+        slot, ahead = np.int64(space.live[i]), np.int64(space.live[min(i + _ENTRIES_AHEAD // 2, last)])
+        prefetch(matrix, starts[ahead] + min(heavy, ahead))
+        prefetch(matrix, starts[ahead] + min(light, ahead))
+        x = matrix[starts[max(heavy, slot)] + min(heavy, slot)]
+        y = matrix[starts[max(light, slot)] + min(light, slot)]
+        own = sizes[space.names[slot]] if space.formula == _WARD else 0.0
+        matrix[starts[slot] + low] = united = _to_union(space.formula, x, y, share, cost, size, own)
+        if united < least or nearest == NOBODY:
+            least, nearest = united, space.names[slot]
+    offer(costs, found, low, least, nearest)
 
 
 @inner
