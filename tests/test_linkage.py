@@ -296,3 +296,12 @@ def test_the_benchmarks_check_tells_a_wrong_tree(method):
     X = normal(60, 3)
     assert check_tree(X, method, hierarchy.linkage(X, method)).wrong == 0
     assert check_tree(X, method, hierarchy.linkage(X, "weighted")).wrong > 0
+
+
+@every_method
+@pytest.mark.parametrize("n_values", [3, 12, 10**9], ids=["ties everywhere", "some ties", "no ties"])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_given_distances_merge_closest_pairs(method, n_values, seed):
+    """They need not be distances between any points."""
+    condensed = 1 + np.random.default_rng(seed).integers(n_values, size=90 * 89 // 2) / n_values
+    assert_merges_closest_pairs(linkage(condensed, method, device="cpu"), squareform(condensed), method)
