@@ -124,7 +124,7 @@ JOBS = {
     "DBSCAN, tree": Job(dbscan, 3, "tree_links", 15, 4, 0, 0, True),
     "DBSCAN, sweep": Job(dbscan, 16, "filter_half", 30, 4, 0, 0, True),
     "HDBSCAN, tree": Job(hdbscan, 3, "tree_foreigners", 40, 10, 24, 24, True),
-    "HDBSCAN, sweep": Job(hdbscan, 16, "filter_half", 40, 10, 24, 24, True),
+    "HDBSCAN, sweep": Job(hdbscan, 16, "filter_half", 40, 10, 24, 28, True),
     "neighbours, tree": Job(neighbors, 3, "tree_nearest", 9, 1, 0, 0, True),
     "neighbours, sweep": Job(neighbors, 16, "filter_half", 24, 2, 0, 0, True),
     "single": Job(linkage("single"), 3, "tree_foreigners", 42, 10, 32, 16, True),

@@ -87,6 +87,15 @@ def test_the_definition_on_float32(device, width):
     assert_follows_definition(HDBSCAN(4, device=device).fit(X), brute_distances(X))
 
 
+@pytest.mark.parametrize("min_samples", [1, 3, 9])
+def test_the_definition_on_wide_rows_with_many_copies(device, min_samples):
+    random = np.random.default_rng(min_samples)
+    X = random.integers(0, 4, (25, 7)).astype(np.float64)[random.integers(25, size=90)]
+    model = HDBSCAN(6, min_samples, device=device).fit(X)
+    assert_follows_definition(model, np.sqrt(brute_distances(X, None, "sqeuclidean")))
+    assert_array_equal(model.labels_, HDBSCAN(6, min_samples, device="cpu").fit_predict(X))
+
+
 def test_scikit_learns_numbers_and_centers_where_no_tie_decides(device):
     ours, theirs = fitted_without_ties(uneven(500), device, store_centers="both")
     assert theirs.labels_.max() > 5

@@ -15,5 +15,5 @@ from tests.oracles import as_rows
 def test_haversine_heights_stay_accurate_near_the_antipode(backend, short_by):
     X = np.array([[0, 0.25], [0, 0.25 + np.pi - short_by], [0, 0.25]])
     (x,), scale = searchable(Metric("haversine"), as_rows(backend, X))
-    edges = spanning_tree(backend.search(x, scale.metric), 3, None, Progress(""))
+    edges = spanning_tree(x, scale.metric, None, None, Progress(""))
     assert_allclose(scale.heights(x, edges), [0, np.pi - short_by], rtol=1e-12)

@@ -55,6 +55,7 @@ def test_any_unit(device, method, unit):
 TIED = {
     "grid": np.random.default_rng(0).permutation(grid(9, 8)) * 0.1,
     "few values": np.random.default_rng(0).integers(0, 2, (90, 6)).astype(float),
+    "wide copies": np.random.default_rng(0).integers(0, 3, (12, 7))[np.arange(50) ** 2 % 23 // 2] * 1.0,
     "all equal": np.full((20, 2), 0.3),
 }
 

@@ -20,6 +20,7 @@ from gpuclust.analysis.encoding import Projection, encode, fit_projection
 from gpuclust.analysis.plain import plain
 from gpuclust.analysis.reading import READING_OPTIONS, check_names, read_columns, read_table
 from gpuclust.analysis.treatments import Treatment
+from gpuclust.backends.threads import map_over_table
 
 _FORMAT = 1
 _MOST_MEASURES_WITHOUT_PCA = 20
@@ -264,11 +265,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.warnings_ = _announce(columns.values())
         facts = self._drop_repeats(columns, asked) if self.drop_repeats else {}
         treatments = [Treatment.of(column, weights.get(name, 1.0)) for name, column in columns.items()]
-        for treatment, column in zip(treatments, columns.values(), strict=True):
+
+        def learn(treatment: Treatment) -> None:
+            column = columns[treatment.name]
             if column.kind in MEASURES:
                 treatment.learn_measure(column.values, self.scale)
             elif column.kind in CATEGORIES:
                 treatment.learn_categories(column, int(self.max_categories), facts.get(column.name, {}))
+
+        map_over_table(learn, treatments, read.n_rows)
         if not any(treatment.is_used for treatment in treatments):
             found = ", ".join(f"{column.name!r}: {column.kind}" for column in list(columns.values())[:10])
             raise ValueError(

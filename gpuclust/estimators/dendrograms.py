@@ -125,7 +125,7 @@ def _single_steps(
     backend: Backend, table: Table, metric: Metric | None, near_side_first: bool, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     (x,), scale = searchable(metric, table.place(backend))
-    edges = spanning_tree(backend.search(x, scale.metric), x.count, None, progress)
+    edges = spanning_tree(x, scale.metric, None, None, progress)
     lefts, rights = edges.lows, edges.highs
     if near_side_first:
         from gpuclust.hierarchy.rooting import far_sides  # imports Numba

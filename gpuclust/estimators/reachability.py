@@ -69,7 +69,7 @@ def _searched(table: Table, measure: Measure, min_samples: int, alpha: float, de
         if alpha != 1:
             floors = backend.upload(scale.stretched(core_keys, alpha))
         with Progress("HDBSCAN") as progress:
-            edges = spanning_tree(search, x.count, floors, progress)
+            edges = spanning_tree(x, scale.metric, search, floors, progress)
         heights = scale.heights(x, edges)
         edges = edges._replace(keys=heights if alpha == 1 else heights / alpha)
         return Reachability(edges, scale.to_distances(core_keys), backend.name), horizon

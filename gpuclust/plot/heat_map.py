@@ -23,7 +23,8 @@ def heat_map(effects: pd.DataFrame, texts: Sequence[Sequence[str]], ax: Axes | N
     )
     for row, column in np.ndindex(n_rows, n_columns):
         colour = "white" if abs(values[row, column]) > 0.6 * _STRONGEST else "black"
-        ax.text(column, row, texts[row][column], color=colour, ha="center", va="center", size="small")
+        text = ax.text(column, row, texts[row][column], color=colour, ha="center", va="center", size="small")
+        text.set_in_layout(False)  # it lies inside the axes, and measuring it is slow
     ax.set_xticks(range(n_columns), effects.columns)
     ax.set_yticks(range(n_rows), effects.index)
     ax.set(title="Means and shares by cluster", xlabel="cluster, and its share of the rows")
