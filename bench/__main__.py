@@ -48,6 +48,8 @@ def main(arguments: list[str] | None = None) -> int:
             _race(entry, options.rounds, on_gpu, report)
         except Exception:
             report.fail(entry, traceback.format_exc())
+        finally:
+            entry.tidy()
     report.summarise()
     return int(report.n_wrong + report.n_failed > 0)
 

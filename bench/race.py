@@ -57,6 +57,7 @@ class Race(NamedTuple):
     rate: Rate | None = None
     kernels: Mapping[str, Work] | None = None  # by name, for their shares of a GPU's limit
     grace_seconds: float = 0  # by which `target` may be missed
+    tidy: Callable[[], None] = lambda: None  # stops what would disturb later races
 
 
 class Lap(NamedTuple):

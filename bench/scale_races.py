@@ -1,6 +1,5 @@
 """The races of k-means on a file larger than the heap, on a Dask cluster, and streamed to a GPU."""
 
-import atexit
 import functools
 import importlib
 import multiprocessing
@@ -45,7 +44,8 @@ def cpu_races(seed: int, most_rows: int) -> Iterator[Race]:
             yield Race("KMeans, file, capped heap", f"{shape} float32", 1 / _MOST_TIMES_IN_MEMORY, build)
     if installed("distributed"):
         for shape in (shape.shrunk(most_rows) for shape in _PARTITIONED):
-            yield Race("KMeans, two Dask workers", f"{shape} float32", 2, partial(_partitioned, shape, seed))
+            build = partial(_partitioned, shape, seed)
+            yield Race("KMeans, two Dask workers", f"{shape} float32", 2, build, tidy=_stop_cluster)
 
 
 def gpu_races(seed: int, most_rows: int) -> Iterator[Race]:
@@ -113,9 +113,13 @@ def _client() -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )
-    client = distributed.Client(cluster, set_as_default=False)
-    atexit.register(client.shutdown)
-    return client
+    return distributed.Client(cluster, set_as_default=False)
+
+
+def _stop_cluster() -> None:
+    """Even an idle one keeps taking the GIL and the cores."""
+    _client().shutdown()
+    _client.cache_clear()
 
 
 def _partitioned(shape: Shape, seed: int) -> dict[str, Contestant]:
