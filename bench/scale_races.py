@@ -117,7 +117,7 @@ def _client() -> Any:
 
 
 def _stop_cluster() -> None:
-    """Even an idle one keeps taking the GIL and the cores."""
+    """Its scheduler runs in this process, even when idle."""
     _client().shutdown()
     _client.cache_clear()
 

@@ -30,8 +30,10 @@ def limited_to(n_jobs: int | None) -> Iterator[None]:
 
 def thread_count() -> int:
     """All cores, unless `n_jobs`, OMP_NUM_THREADS or `threadpoolctl.threadpool_limits` says fewer."""
+    # OpenMP read the variable as it loaded. A local Dask cluster sets it later, for its workers.
     limits = [_cores(), *(library.num_threads for library in _openmp().lib_controllers)]
-    if (requested := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdigit():
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if len(limits) == 1 and requested.isdigit():
         limits.append(int(requested))
     if (n_jobs := _n_jobs.get()) is not None:
         limits.append(n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs)
