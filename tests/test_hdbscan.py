@@ -359,3 +359,12 @@ def test_the_algorithm_changes_nothing():
 def test_bad_input_names_its_cause(parameters, X, message):
     with pytest.raises(ValueError, match=message):
         HDBSCAN(**parameters).fit(X)
+
+
+def test_a_model_without_clusters_predicts_noise_and_still_checks_distances():
+    X = np.arange(6.0)[:, None]
+    assert HDBSCAN(5).fit(X).predict([[1.0], [np.nan]]).tolist() == [-1, -3]
+    model = HDBSCAN(5, metric="precomputed").fit(brute_distances(X))
+    assert model.predict(brute_distances(X)).tolist() == [-1] * 6
+    with pytest.raises(ValueError, match="Negative"):
+        model.predict(-np.ones((1, 6)))

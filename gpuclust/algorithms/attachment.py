@@ -32,8 +32,6 @@ def attached_labels(
 
     `nearest(queries, k)` searches the fitted rows for the queries so numbered, and answers on the host.
     """
-    if not len(reaches):
-        return np.full(n_queries, -1, np.int64)
     n_rows = len(labels)
     limits = np.append(reaches * (1 + _TIE if reach_is_inside else 1 - _TIE), 0)  # the last is noise's
     result, pending, k = np.empty(n_queries, np.int64), np.arange(n_queries), 2 * density.min_samples

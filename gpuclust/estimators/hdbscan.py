@@ -184,6 +184,9 @@ class HDBSCAN(DensityModel):
         values = on_host(given)
         finite = FiniteRows() if self._measure.is_precomputed else FiniteRows.of(values)
         values = finite.keep(values)
+        # Precomputed distances are checked only as they are searched.
+        if not len(self.cluster_persistence_) and not self._measure.is_precomputed:
+            return given.hand_back(finite.spread_labels(np.full(values.shape[0], -1, np.int64)))
         rows = None if self._rows is None else any_table(self._rows, "the fitted rows")
 
         def nearest(numbers: np.ndarray, k: int) -> Neighbors:
