@@ -1,7 +1,6 @@
 """From a sheet of text to a table. Plain numbers are converted here, once; the encoder reads the rest."""
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow.compute as pc
 
 from gpuclust.analysis.cells import matches
 from gpuclust.analysis.result import counted
+from gpuclust.backends.threads import map_over_table
 from gpuclust.cli import layout
 from gpuclust.cli.errors import CommandError
 
@@ -57,8 +57,7 @@ def with_plain_numbers(table: pa.Table, verbatim: set[str]) -> pa.Table:
     def convert(name: str) -> pa.ChunkedArray:
         return table[name] if name in verbatim else _plain_numbers(table[name])
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return pa.table(list(pool.map(convert, table.column_names)), names=table.column_names)
+    return pa.table(map_over_table(convert, table.column_names, table.num_rows), names=table.column_names)
 
 
 def _shows_mark(cells: pa.Array, mark: str) -> bool:
